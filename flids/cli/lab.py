@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 import typer
 
 from flids.cli.options import Json, Net, Seed
+from flids.lab.datapath import DATAPATH_HELP, Datapath
 from flids_core.errors import FlidsError
 
 commands = typer.Typer()
@@ -23,12 +24,13 @@ def demo(
     record: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Keep the test attacks' recording.")
     ] = None,
+    datapath: Annotated[Datapath | None, typer.Option(help=DATAPATH_HELP)] = None,
     as_json: Json = False,
 ) -> None:
     """Six edges learn together from nothing, and then drop fresh attacks. Needs root."""
     from flids.lab.demo.outside import run_demo
 
-    raise typer.Exit(run_demo(seed, net, record, as_json=as_json))
+    raise typer.Exit(run_demo(seed, net, record, datapath, as_json=as_json))
 
 
 @commands.command(rich_help_panel=PANEL)

@@ -8,12 +8,13 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, NoReturn
+from typing import IO, NoReturn, get_args
 
 from mininet.log import output, setLogLevel
 from mininet.topo import Topo
 
 from flids.lab import sandbox
+from flids.lab.datapath import DATAPATH_HELP, Datapath, choose_datapath
 from flids.lab.network import Lab
 from flids.lab.plan import LabPlan
 from flids.lab.prompt import Prompt, await_controller
@@ -66,6 +67,7 @@ def _options(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--script", type=Path, metavar="FILE", help="run these lines, then exit")
     parser.add_argument("--model", type=Path, metavar="FILE", help="begin from this detector")
     parser.add_argument("--seed", type=int, default=0, help="for the background traffic")
+    parser.add_argument("--datapath", choices=get_args(Datapath), help=DATAPATH_HELP)
     parser.add_argument(
         "--no-rstp", dest="rstp", action="store_false", help="leave the loops to your own app"
     )
@@ -93,6 +95,7 @@ def _outside(topology: Topo, options: argparse.Namespace) -> int:
         raise FlidsError(f"There is no script {options.script}.")
     site, plan = Site.here(), LabPlan(topology)
     check_shaping(topology)
+    choose_datapath(options.datapath)
     provision(site, plan.settings())
     settings = site.controller.settings()
     if not _fits(settings, plan.settings(settings.edges)):
@@ -137,14 +140,22 @@ def _inside(topology: Topo, options: argparse.Namespace) -> int:
     sandbox.set_up_inside()
     site = Site.here()
     sandbox.offer_operator_port(site.controller.settings().controller)
-    lab = Lab(topology, site, model=options.model, seed=options.seed, rstp=options.rstp)
+    lab = Lab(
+        topology,
+        site,
+        model=options.model,
+        seed=options.seed,
+        rstp=options.rstp,
+        datapath=options.datapath,
+    )
     with ExitStack() as stack:
         if options.record:
             await_controller(lab)
             stack.enter_context(recording(lab, options.record, options.record_limit))
         output(
             f"Ready: {len(lab.net.switches)} switches, {len(lab.edges)} edges and"
-            f" {len(lab.hosts)} hosts. Ctrl-C or 'exit' ends the lab.\n"
+            f" {len(lab.hosts)} hosts, on the {lab.datapath} datapath."
+            " Ctrl-C or 'exit' ends the lab.\n"
         )
         Prompt(lab, lines)
     return 0

@@ -14,6 +14,7 @@ from mininet.topo import Topo
 from edge_servers.schedule import Schedule
 from flids.lab import hosts, ovs
 from flids.lab.addressing import Addressing
+from flids.lab.datapath import Datapath, choose_datapath
 from flids.lab.hosts import SCHEDULE
 from flids.lab.ovs import (
     LabSwitch,
@@ -40,15 +41,16 @@ class Lab:
         model: Path | None = None,
         seed: int = 0,
         rstp: bool = True,
+        datapath: Datapath | None = None,
     ) -> None:
         allow_many_files()
         self.site = site
         self.schedule = Schedule.create(SCHEDULE)
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
-        self._model = model
+        self._model, self.datapath = model, choose_datapath(datapath)
         ovs.start_ovs()
         plan = LabPlan(topology)
-        self.net = _build(plan.topology)
+        self.net = _build(plan.topology, self.datapath)
         edges = plan.edges(site.controller.settings().edges)
         self.edges = {edge: self.net[switch] for edge, switch in edges.items()}
         for name, switch in self.edges.items():
@@ -139,8 +141,7 @@ class Lab:
         return folder / f"{name}.log"
 
 
-def _build(topology: Topo) -> Mininet:
-    datapath = "kernel" if ovs.has_kernel_datapath() else "user"
+def _build(topology: Topo, datapath: Datapath) -> Mininet:
     Mininet.inited = True  # Its own set-up writes machine-wide sysctls.
     return Mininet(
         topology,

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 from mininet.node import OVSSwitch
 
+from flids.lab.datapath import Datapath
 from flids.lab.hosts import OPENFLOW
 from flids_core.errors import FlidsError
 from flids_core.site.lab_settings import bridge_address
@@ -64,16 +65,11 @@ def _appctl(command: str) -> str:
     return run.stdout
 
 
-def has_kernel_datapath() -> bool:
-    """Asking for the datapath's netlink family loads its module, where there is one."""
-    probe = ("genl", "ctrl", "get", "name", "ovs_datapath")
-    return subprocess.run(probe, capture_output=True).returncode == 0
-
-
 class LabSwitch(OVSSwitch):  # type: ignore[misc]
     """Keeps its flows without a controller, and reaches the controller from the sandbox."""
 
-    def __init__(self, name: str, **options: Any) -> None:
+    def __init__(self, name: str, datapath: Datapath, **options: Any) -> None:
+        options["datapath"] = {"kernel": "kernel", "userspace": "user"}[datapath]
         # OpenFlow 1.0 is for a bare ovs-ofctl; the controller speaks only 1.3.
         super().__init__(name, **options, protocols="OpenFlow10,OpenFlow13", failMode="secure")
         self._columns: list[str] = []

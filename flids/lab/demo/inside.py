@@ -6,12 +6,14 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from threading import Event
+from typing import cast
 
 from rich.console import Console
 
 from edge_servers.detection.model import blank
 from edge_servers.setup import EdgeSetup
 from flids.lab import sandbox
+from flids.lab.datapath import Datapath
 from flids.lab.demo import baseline
 from flids.lab.demo.result import AttackResult, DemoResult
 from flids.lab.demo.scenario import Scenario, Trial, is_aimed_at, start
@@ -53,14 +55,19 @@ EVERYTHING = 10_000
 class Demo:
     """The demo's steps, told on the console as they happen."""
 
-    def __init__(self, site: Site, seed: int, net: str | None, console: Console) -> None:
+    def __init__(
+        self, site: Site, seed: int, net: str | None, datapath: Datapath, console: Console
+    ) -> None:
         self._began, self._seed = time.monotonic(), seed
         self._say = partial(console.print, highlight=False, soft_wrap=True)
-        self._say("[bold]Starting the lab:[/] six switches, six edges, 18 hosts and a blank model.")
+        self._say(
+            f"[bold]Starting the lab:[/] six switches on the {datapath} datapath, six edges,"
+            " 18 hosts and a blank model."
+        )
         model = blank(net, seed)
         model.save(BLANK)
         self._nets = model.architecture.nets
-        self._lab = Lab(six_switches(), site, model=BLANK, seed=seed)
+        self._lab = Lab(six_switches(), site, model=BLANK, seed=seed, datapath=datapath)
         self._lab.await_controller(PATIENCE_SECONDS)
         self._operator, self._scenario = Operator(site), Scenario(self._lab, seed)
         self._rounds: list[RoundRecord] = []
@@ -216,14 +223,16 @@ def _aimed(block: Block, runs: list[TrafficRun]) -> TrafficRun | None:
     return next((run for run in runs if is_aimed_at(block.match, block.created, run)), None)
 
 
-def main(seed: int, record: str, net: str | None = None, *, as_json: bool) -> int:
+def main(
+    seed: int, datapath: Datapath, record: str, net: str | None = None, *, as_json: bool
+) -> int:
     costs, folder = ControllerCosts(), RecordingFolder(Path(record or RUN / "trials"))
     sandbox.set_up_inside(SETTINGS.controller, costs.stream)
     folder.work.mkdir(parents=True, exist_ok=True)
     site, console = Site(RUN / "home"), Console(stderr=as_json)
     provision(site, SETTINGS)
     with (RUN / "controller.log").open("wb") as log, running_controller(site, log):
-        result = Demo(site, seed, net, console).run(folder, costs)
+        result = Demo(site, seed, net, datapath, console).run(folder, costs)
     if as_json:
         print(result.model_dump_json())
     else:
@@ -234,4 +243,5 @@ def main(seed: int, record: str, net: str | None = None, *, as_json: bool) -> in
 
 if __name__ == "__main__":
     with one_line_errors():
-        sys.exit(main(int(sys.argv[1]), *sys.argv[3:], as_json=sys.argv[2] == "json"))
+        seed, form, datapath, *rest = sys.argv[1:]
+        sys.exit(main(int(seed), cast(Datapath, datapath), *rest, as_json=form == "json"))
