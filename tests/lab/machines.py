@@ -9,8 +9,10 @@ import psutil
 
 from benchmarks.harness.programs import BIN, PROMPT, TROUBLE, Program, wait_for
 from flids.lab import sandbox
+from flids.lab.datapath import choose_datapath
 from flids_core.site.bundles import Site
 
+DATAPATH_TYPES = {"kernel": "system", "userspace": "netdev"}
 FURNISH = f"""
 trap 'echo "Failed: $BASH_COMMAND"' ERR
 unset FLIDS_HOME; export PATH={BIN}:$PATH
@@ -24,7 +26,7 @@ class Machine(Program):
 
     def __init__(self, folder="/run"):
         super().__init__(Site(Path()), [*sandbox.WITH_PARENT, *sandbox.UNSHARE, "bash"])
-        self.run(f"{FURNISH}cd {folder}")
+        self.run(f"{FURNISH}cd {folder}; DATAPATH_TYPE={DATAPATH_TYPES[choose_datapath(None)]}")
         [shell] = psutil.Process(self.process.pid).children()
         self.pid, self.root = shell.pid, Path(f"/proc/{shell.pid}/root")
 

@@ -22,7 +22,8 @@ def switch():
             export FLIDS_HOME=/run/site; flids init --edges 1 --address 192.0.2.1
             python -c 'from flids.lab.ovs import start_ovs; start_ovs()'
             export OVS_RUNDIR=/run/openvswitch OVS_LOGDIR=/run/openvswitch
-            ovs-vsctl add-br br0 -- set Bridge br0 datapath_type=netdev protocols=OpenFlow13
+            ovs-vsctl add-br br0 -- set Bridge br0 datapath_type=$DATAPATH_TYPE \
+                protocols=OpenFlow13
             for n in 1 2 3; do
                 ip netns add h$n; ip link add v$n up type veth peer eth0 netns h$n
                 ip -n h$n addr add 10.0.0.$n/24 dev eth0; ip -n h$n link set eth0 up

@@ -56,7 +56,7 @@ def step(heading, language="sh"):
 def build_switch(machine, number, hosts):
     machine.run(f"""
         python -c 'from flids.lab.ovs import start_ovs; start_ovs()'
-        ovs-vsctl add-br br0 -- set Bridge br0 datapath_type=netdev \
+        ovs-vsctl add-br br0 -- set Bridge br0 datapath_type=$DATAPATH_TYPE \
             other-config:hwaddr=0a:1b:2c:3d:4e:0{number}
         ovs-vsctl add-port br0 trunk -- set Interface trunk ofport_request=1
         ip link set trunk up; ip link set office up; ip addr add 192.0.2.1{number}/24 dev office
@@ -336,7 +336,7 @@ def test_a_switch_without_the_right_certificate_gets_no_flows(net):
         net.controller.expect(refusal, after=start)
         assert flows(net.second, "br1") == ""
 
-    net.second.run("""ovs-vsctl add-br br1 -- set Bridge br1 datapath_type=netdev \
+    net.second.run("""ovs-vsctl add-br br1 -- set Bridge br1 datapath_type=$DATAPATH_TYPE \
         fail_mode=secure other-config:datapath-id=00000a1b2c3d4e01""")
     impostor("tcp", "refused a switch at 192.0.2.12")
     impostor("ssl", "is left alone")

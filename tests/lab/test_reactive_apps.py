@@ -47,7 +47,7 @@ def test_the_flood_is_stopped_at_its_port_and_the_app_serves_others(tmp_path, ap
             export FLIDS_HOME={tmp_path}/site
             ryu-manager --default-log-level 30 ryu_apps.fl_ids {app} &
             python -c 'from flids.lab.ovs import start_ovs; start_ovs()'
-            ovs-vsctl add-br br0 -- set Bridge br0 datapath_type=netdev fail_mode=secure \
+            ovs-vsctl add-br br0 -- set Bridge br0 datapath_type=$DATAPATH_TYPE fail_mode=secure \
                 other-config:datapath-id=0000000000000001
             for n in 1 2 3 4; do
                 ip netns add h$n; ip link add v$n up type veth peer eth0 netns h$n
