@@ -61,6 +61,7 @@ setup(
         "scapy>=2.6",
         "scikit-learn>=1.7",
         "scipy>=1.15",
+        "setproctitle>=1.3.7",
         # Mininet imports distutils, which Python 3.12 has only from here.
         "setuptools>=75; python_version >= '3.12'",
         "tensorflow-cpu>=2.20; platform_machine == 'x86_64'",

@@ -4,11 +4,8 @@ import gc
 import logging
 import os
 import signal
-import subprocess
-import sys
 import time
 from collections.abc import Sequence
-from contextlib import nullcontext
 from pathlib import Path
 
 from edge_servers.capture.ring import Ring
@@ -26,15 +23,15 @@ from edge_servers.link.watch import LinkWatch
 from edge_servers.reporter import Reporter
 from edge_servers.schedule import Schedule
 from edge_servers.setup import EdgeSetup, start_logging
+from edge_servers.supervisor import Supervisor
 from flids_core.messages.alerts import Alert
 from flids_core.messages.reports import LONGEST_NET_NAME, Health
-from flids_core.site.storage import held, in_turn
+from flids_core.site.storage import held
 
 log = logging.getLogger("flids")
 IDLE_SECONDS = 0.1
 UPKEEP_SECONDS = 0.5
 BINDINGS_SECONDS = 2.0
-TRAINER_RESTART_SECONDS = 10
 
 
 class Edge:
@@ -58,22 +55,20 @@ class Edge:
         inquiries = Inquiries(setup.own.datapath_id, self._reporter.ask)
         self._link = LinkWatch(self._site, setup.site.blocks, self._uplinks, inquiries)
         self._packets = self._missed = self._model_round = self._model_stamp = 0
-        self._trainer: subprocess.Popen[bytes] | None = None
-        self._trainer_due = self._bindings_due = 0.0
+        self._supervisor, self._bindings_due = Supervisor(setup), 0.0
         self._is_listening, self._rates = True, None
         self._net = setup.start.architecture.nets[setup.own.cell][:LONGEST_NET_NAME]
         self._reporter.health = Health(net=self._net)
 
     def run(self) -> None:
         self._take_new_model()
-        with in_turn(self._setup.compile_lock) if self._setup.compile_lock else nullcontext():
-            self._watch(0)  # This loads the kernels, or compiles them.
+        self._watch(0)  # This loads the kernels, or compiles them.
         gc.freeze()
         self._reporter.start()
         print(f"{self._setup.keys.name} is detecting", flush=True)
         while True:
             self._take_new_model()
-            self._keep_trainer_running()
+            self._supervisor.tick(time.monotonic())
             self._follow_interface()
             self._report_bindings()
             self._hindsight.review()
@@ -84,6 +79,7 @@ class Edge:
                 rates=self._rates,
                 listening=self._is_listening,
                 net=self._net,
+                trainer_fault=self._supervisor.fault,
             )
             until = time.monotonic() + UPKEEP_SECONDS
             while time.monotonic() < until:
@@ -145,20 +141,6 @@ class Edge:
             self._site.learn_only_from_labels(False)
             self._model_round, self._rates = model.metadata["round"], model.metadata["rates"]
             log.info("detecting with the model of round %d", self._model_round)
-
-    def _keep_trainer_running(self) -> None:
-        is_running = self._trainer is not None and self._trainer.poll() is None
-        if is_running or time.monotonic() < self._trainer_due:
-            return
-        if self._trainer:
-            log.error("the trainer ended with status %d, and starts again", self._trainer.poll())
-        self._trainer_due = time.monotonic() + TRAINER_RESTART_SECONDS
-        self._trainer = subprocess.Popen(
-            [sys.executable, "-P", "-m", "edge_servers.trainer", self._setup.model_dump_json()],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            process_group=0,
-        )
 
 
 def _stop(*_: object) -> None:

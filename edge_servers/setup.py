@@ -30,8 +30,8 @@ class EdgeSetup(Frozen):
     """The model to begin from, if not the starter."""
     via: Path | None = None
     """A Unix socket that leads to the controller, as in the lab."""
-    compile_lock: Path | None = None
-    """A folder at which edges that start together take turns, so that only the first compiles."""
+    fork_server: Path | None = None
+    """Where a process that has loaded TensorFlow forks the trainer, as in the lab."""
     repeatable: bool = False
     """For a lab only: whoever can repeat an edge's training can subtract it from a sum."""
 

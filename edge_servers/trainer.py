@@ -73,7 +73,7 @@ def _keys_for_lineage(keys: EdgeKeys, lineage: str) -> EdgeKeys:
 
 
 def _end_with_the_edge() -> None:
-    """Standard input is a pipe from the edge, which closes however that process ends."""
+    """Standard input is a socket to the edge, which closes however that process ends."""
     os.read(sys.stdin.fileno(), 1)
     os._exit(0)
 
@@ -90,5 +90,11 @@ def main(setup: EdgeSetup) -> None:
 
 
 if __name__ == "__main__":
+    to_the_edge, sys.stdout = sys.stdout, sys.stderr
     with one_line_errors():
-        main(EdgeSetup.model_validate_json(sys.argv[1]))
+        try:
+            main(EdgeSetup.model_validate_json(sys.argv[1]))
+        except Exception as error:
+            cause = str(error) if isinstance(error, FlidsError) else repr(error)
+            print(cause, end="", file=to_the_edge, flush=True)
+            raise

@@ -152,12 +152,20 @@ class RunningLab(Program):
 
     def edge(self, name):
         """The detecting process of an edge."""
-        folder = str(self.site.edge(name).folder)
+        found = self._titled(f"flids edge {self.site.edge(name).folder} ")
+        assert found, f"{name} is not running"
+        return found
+
+    def trainer(self, name):
+        """An edge's trainer, or None while it has none."""
+        return self._titled(f'edge_servers.trainer {{"folder":"{self.site.edge(name).folder}"')
+
+    def _titled(self, start):
         for one in self.descendants():
             with suppress(psutil.NoSuchProcess):
-                if folder in one.cmdline():
+                if " ".join(one.cmdline()).startswith(start):
                     return one
-        raise AssertionError(f"{name} is not running")
+        return None
 
     def arrivals(self, host, expression, line, folder):
         """When each packet that fits reached or left ``host`` while ``line`` ran, by tcpdump."""

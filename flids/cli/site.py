@@ -56,7 +56,7 @@ def edge(
     model: Annotated[Path | None, typer.Option(help="Begin from this detector.")] = None,
     via: Annotated[Path | None, typer.Option(hidden=True)] = None,
     schedule: Annotated[Path | None, typer.Option(hidden=True)] = None,
-    compile_lock: Annotated[Path | None, typer.Option(hidden=True)] = None,
+    fork_server: Annotated[Path | None, typer.Option(hidden=True)] = None,
     repeatable: Annotated[bool, typer.Option("--repeatable", hidden=True)] = False,
 ) -> None:
     """Run one edge: detect on an interface, and learn with the other edges. Needs root."""
@@ -67,7 +67,7 @@ def edge(
         folder=bundle.absolute(),
         model=model,
         via=via,
-        compile_lock=compile_lock,
+        fork_server=fork_server,
         repeatable=repeatable,
     )
     run_edge(setup, interface, schedule)

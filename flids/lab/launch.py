@@ -140,14 +140,8 @@ def _inside(topology: Topo, options: argparse.Namespace) -> int:
     sandbox.set_up_inside()
     site = Site.here()
     sandbox.offer_operator_port(site.controller.settings().controller)
-    lab = Lab(
-        topology,
-        site,
-        model=options.model,
-        seed=options.seed,
-        rstp=options.rstp,
-        datapath=options.datapath,
-    )
+    lab = Lab(topology, site, seed=options.seed, rstp=options.rstp, datapath=options.datapath)
+    lab.start_edges(options.model)
     with ExitStack() as stack:
         if options.record:
             await_controller(lab)

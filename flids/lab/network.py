@@ -1,9 +1,6 @@
 """The running lab, seen from inside the sandbox: switches, hosts, edges and background traffic."""
 
-import subprocess
-import sys
 import time
-from collections.abc import Sequence
 from pathlib import Path
 from threading import Thread
 
@@ -20,6 +17,7 @@ from flids.lab.ovs import (
     LabSwitch,
 )
 from flids.lab.plan import LabPlan
+from flids.lab.programs import TRAINERS, LabProgram, start_parents
 from flids_core.errors import FlidsError
 from flids_core.site.bundles import Site
 from flids_core.site.lab_settings import COPY_PORT
@@ -38,7 +36,6 @@ class Lab:
         topology: Topo,
         site: Site,
         *,
-        model: Path | None = None,
         seed: int = 0,
         rstp: bool = True,
         datapath: Datapath | None = None,
@@ -46,44 +43,49 @@ class Lab:
         allow_many_files()
         self.site = site
         self.schedule = Schedule.create(SCHEDULE)
-        self.processes: dict[str, subprocess.Popen[bytes]] = {}
-        self._model, self.datapath = model, choose_datapath(datapath)
+        self.datapath = choose_datapath(datapath)
+        self._programs: dict[str, LabProgram] = {}
+        self._model: Path | None = None
+        start_parents()
         ovs.start_ovs()
         plan = LabPlan(topology)
         self.net = _build(plan.topology, self.datapath)
         edges = plan.edges(site.controller.settings().edges)
         self.edges = {edge: self.net[switch] for edge, switch in edges.items()}
-        for name, switch in self.edges.items():
+        for switch in self.edges.values():
             _add_copy_port(switch)
-            self.start_edge(name)
         addressing = Addressing(self.net, plan)
         self.hosts = addressing.hosts
         hosts.publish(self.hosts)
         addressing.apply()
-        self._start("traffic", ["flids.lab.traffic.background", str(seed)])
+        traffic = ["flids.lab.traffic.background", str(seed)]
+        self._programs["traffic"] = LabProgram("traffic", traffic)
         self._start_switches(plan, rstp=rstp)
-        for name in self.processes:
+        self.await_ready("traffic")
+
+    def start_edges(self, model: Path | None) -> None:
+        """They begin from this detector, or from the starter."""
+        self._model = model
+        for name in self.edges:
+            write_atomically(self._log(name), b"")
+            self.start_edge(name)
+        for name in self.edges:
             self.await_ready(name)
 
     def start_edge(self, name: str) -> None:
         bundle = self.site.edge(name)
         command = ["flids", "edge", str(bundle.folder), listening_end(self.edges[name])]
         command += ["--via", str(hosts.EDGE_API), "--schedule", str(SCHEDULE), "--repeatable"]
-        command += ["--compile-lock", str(hosts.EDGE_API.parent)]
+        command += ["--fork-server", str(TRAINERS)]
         command += ["--model", str(self._model)] if self._model else []
-        self._start(name, command)
+        self._programs[name] = LabProgram(name, command, self._log(name))
 
     def await_ready(self, name: str) -> None:
-        """Each of the lab's processes prints one line when it is ready."""
-        process = self.processes[name]
-        assert process.stdout is not None
-        if not process.stdout.readline():
-            raise self._failure(name)
+        self._programs[name].await_ready()
 
     def check_processes(self) -> None:
-        for name, process in self.processes.items():
-            if process.poll() is not None:
-                raise self._failure(name)
+        for program in self._programs.values():
+            program.check()
 
     def is_forwarding(self) -> bool:
         return (
@@ -119,26 +121,8 @@ class Lab:
             Thread(target=ovs.flush_addresses_when_the_tree_changes, daemon=True).start()
         ovs.reach_controller()
 
-    def _start(self, name: str, module: Sequence[str]) -> None:
-        log = self._log(name)
-        if name not in self.processes:
-            write_atomically(log, b"")
-        with log.open("ab") as errors:
-            self.processes[name] = subprocess.Popen(
-                [sys.executable, "-P", "-m", *module],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=errors,
-                process_group=0,  # Ctrl-C at the prompt is not for them.
-            )
-
-    def _failure(self, name: str) -> FlidsError:
-        log = self._log(name).read_text().strip().splitlines() or ["it gave no reason."]
-        return FlidsError(f"The lab's {name} has ended: {log[-1].removeprefix('flids: ')}")
-
-    def _log(self, name: str) -> Path:
-        folder = self.site.edge(name).folder if name in self.edges else hosts.RUN
-        return folder / f"{name}.log"
+    def _log(self, edge: str) -> Path:
+        return self.site.edge(edge).folder / f"{edge}.log"
 
 
 def _build(topology: Topo, datapath: Datapath) -> Mininet:

@@ -11,6 +11,7 @@ from flids_core.site.settings import SwitchDescription
 
 ALERTS_A_REPORT = 200
 LONGEST_NET_NAME = 64
+LONGEST_FAULT = 300
 MOST_BINDINGS = 2048
 Role = Literal["router", "dhcp_server"]
 
@@ -38,6 +39,8 @@ class Health(Frozen):
     """Whether the interface on which it gets its copies is there and up."""
     net: str | None = Field(default=None, max_length=LONGEST_NET_NAME)
     """The name of the net that it runs: its cell, or a user's own text. None until it says."""
+    trainer_fault: str | None = Field(default=None, max_length=LONGEST_FAULT)
+    """Why its trainer keeps dying, if it does."""
 
 
 class Binding(Frozen):

@@ -49,6 +49,9 @@ def _edge(controller: Controller, name: str, now: float, *, lacks_model: bool) -
         f"Its switch has not confirmed {lifts} lift{'s' * (lifts > 1)}, and may still drop.": lifts,
         f"It cannot keep up, and has missed {health.missed_packets:,} packets.": is_missing,
         "It cannot open the site's model, and detects with the one that it had.": lacks_model,
+        f"It does not learn, as its trainer keeps dying: {health.trainer_fault}": (
+            health.trainer_fault
+        ),
         f"It lost {health.lost_alerts:,} alerts that it could not send.": health.lost_alerts,
     }
     return EdgeStatus(

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from benchmarks.harness.programs import RunningController, RunningLab, make_site, wait_for
+from benchmarks.harness.programs import RunningController, RunningLab, flids, make_site, wait_for
 from edge_servers.examples import Examples
 from flids_core.messages.rounds import RoundSettings
 from ryu_apps.openflow.tables import Table
@@ -108,11 +108,15 @@ def test_a_killed_edge_rejoins_with_its_labels_and_the_current_model(lab, contro
 
 
 def test_a_killed_trainer_is_started_again_while_detection_goes_on(lab, controller):
-    [trainer] = lab.edge("edge6").children()
+    trainer = wait_for(lambda: lab.trainer("edge6"))
     trainer.kill()
     lab.run("h15 flids traffic udp-flood h4 --seconds 1")
     wait_for(lambda: lab.rules("s6"))
-    wait_for(lambda: [one for one in lab.edge("edge6").children() if one != trainer])
+    wait_for(lambda: lab.trainer("edge6") not in (None, trainer))
+    assert not controller.api.get("status")["edges"]["edge6"]["trainer_fault"]
+
+    lab.trainer("edge6").kill()
+    wait_for(lambda: "keeps dying: it was killed" in flids(lab.site, "status").stdout)
 
 
 def test_an_edge_that_falls_behind_says_so_and_blocks_nothing(lab, controller):

@@ -52,7 +52,7 @@ class Soak:
             case "hang":
                 edge.suspend()
             case "trainer":
-                [trainer.kill() for trainer in edge.children()]
+                wait_for(lambda: self.lab.trainer(name)).kill()
             case "flows":
                 self.lab.run(f"sh ovs-ofctl del-flows s{name[4:]}")
             case "switch":
@@ -75,7 +75,7 @@ class Soak:
         edge = self.lab.edge(NEVER_KILLED)
         parts = {
             "edge": edge,
-            "trainer": edge.children()[0],
+            "trainer": self.lab.trainer(NEVER_KILLED),
             "controller": psutil.Process(self.controller.process.pid),
         }
         return {name: round(part.memory_info().rss / 2**20) for name, part in parts.items()}

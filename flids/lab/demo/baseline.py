@@ -1,11 +1,8 @@
 """What each edge would have caught alone: the same examples and steps, and no other edge."""
 
-import os
 import time
 from collections.abc import Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
-from multiprocessing import get_context
 from threading import Event, Thread
 
 import numpy as np
@@ -18,11 +15,10 @@ from edge_servers.detection.pipeline import Pipeline
 from edge_servers.kernels import Records
 from edge_servers.setup import EdgeSetup
 from flids.lab.network import Lab, listening_end
-from flids.lab.traffic.services import APP_PORT
+from flids.lab.programs import TRAINERS, LabProgram
 from flids_core.messages.alerts import Alert
 
 READ_SECONDS = 0.1
-WORKERS, NICENESS = 2, 19
 
 
 @contextmanager
@@ -49,35 +45,29 @@ def recording(lab: Lab) -> Iterator[dict[str, list[Records]]]:
         yield batches
 
 
-@contextmanager
-def training_alone(
-    setups: dict[str, EdgeSetup], rounds: int
-) -> Iterator[dict[str, Future[Floats]]]:
-    """Each edge's weights after ``rounds`` rounds of its own, trained when a core is idle."""
-    with ProcessPoolExecutor(WORKERS, get_context("spawn"), os.nice, (NICENESS,)) as workers:
-        yield {edge: workers.submit(_train, setup, rounds) for edge, setup in setups.items()}
+def start_job(function: str, *arguments: object) -> LabProgram:
+    """One of ``flids.lab.demo.jobs``."""
+    command = ["flids.lab.demo.jobs", function, *map(str, arguments)]
+    return LabProgram(function, command, parent=TRAINERS)
 
 
-def _train(setup: EdgeSetup, rounds: int) -> Floats:
-    from edge_servers.learner import EdgeLearner
-
-    learner = EdgeLearner(setup.model_copy(update={"repeatable": True}))
-    weights = setup.start.weights
-    for round in range(1, rounds + 1):
-        if trained := learner.train(weights, round):
-            weights = trained.weights
-    return weights
+def trained_alone(setups: list[EdgeSetup], rounds: int) -> Iterator[tuple[EdgeSetup, Floats]]:
+    """Each edge's weights after ``rounds`` rounds of its own. Edges of one cell share a job."""
+    cells = {setup.own.cell for setup in setups}
+    groups = [[setup for setup in setups if setup.own.cell == cell] for cell in sorted(cells)]
+    jobs = [
+        start_job("print_weights_alone", group[0].model, rounds, *(one.folder for one in group))
+        for group in groups
+    ]
+    for group, job in zip(groups, jobs, strict=True):
+        weights = np.frombuffer(job.result(), np.float32).reshape(len(group), -1)
+        yield from zip(group, weights, strict=True)
 
 
 def alerts_alone(setup: EdgeSetup, weights: Floats, batches: list[Records]) -> list[Alert]:
-    """The attacks that an edge with these weights would have blocked in the recording.
-
-    An HTTP flood is blocked by the harm that it does to regular clients, and the recording is too
-    short to have any. So there a notice counts.
-    """
+    """The alerts that an edge with these weights would have raised in the recording."""
     scorer = WindowScorer(setup.start, setup.own.cell)
     scorer.weights = weights
     detector, pipeline = Detector(scorer, uplinks=frozenset(setup.own.uplinks)), Pipeline()
     seen = (pipeline.feed(np.concatenate(batches)), pipeline.finish())
-    alerts = (alert for windows in seen for alert in detector.judge(windows))
-    return [one for one in alerts if one.action != "notice" or one.match.dest_port == APP_PORT]
+    return [alert for windows in seen for alert in detector.judge(windows)]

@@ -10,7 +10,6 @@ from typing import cast
 
 from rich.console import Console
 
-from edge_servers.detection.model import blank
 from edge_servers.setup import EdgeSetup
 from flids.lab import sandbox
 from flids.lab.datapath import Datapath
@@ -21,6 +20,7 @@ from flids.lab.demo.topology import six_switches
 from flids.lab.hosts import RUN
 from flids.lab.launch import running_controller
 from flids.lab.network import Lab
+from flids.lab.programs import without_training
 from flids.lab.recording.costs import ControllerCosts
 from flids.lab.recording.folder import RecordingFolder
 from flids.lab.recording.inside import recording
@@ -38,15 +38,15 @@ from flids_core.site.lab_settings import lab_settings
 from flids_core.site.provisioning import provision
 from flids_core.site.settings import TrainingSettings
 
-ROUNDS = 30
-LESSON_SECONDS, LAST_LESSON_ROUND = 40, 20
+ROUNDS = 24
+LESSON_SECONDS = 24
 SETTINGS = lab_settings().model_copy(
     update={
-        "rounds": RoundSettings(interval=0.5, limit=ROUNDS, grace=120, share_floor=0.5),
-        "training": TrainingSettings(steps=60, learning_rate=5e-3, warm_up_rounds=ROUNDS - 4),
+        "rounds": RoundSettings(interval=0, limit=ROUNDS, grace=120, share_floor=0.5),
+        "training": TrainingSettings(steps=60, learning_rate=5e-3, warm_up_rounds=ROUNDS - 3),
     }
 )
-CONTROL_GAP_SECONDS, TRIAL_GAP_SECONDS = 0.5, 1.0
+CONTROL_GAP_SECONDS, TRIAL_GAP_SECONDS = 0.4, 0.6
 PATIENCE_SECONDS = 600
 BLANK = RUN / "blank.flids"
 EVERYTHING = 10_000
@@ -64,10 +64,8 @@ class Demo:
             f"[bold]Starting the lab:[/] six switches on the {datapath} datapath, six edges,"
             " 18 hosts and a blank model."
         )
-        model = blank(net, seed)
-        model.save(BLANK)
-        self._nets = model.architecture.nets
-        self._lab = Lab(six_switches(), site, model=BLANK, seed=seed, datapath=datapath)
+        self._lab = Lab(six_switches(), site, seed=seed, datapath=datapath)
+        self._blank = baseline.start_job("save_blank", BLANK, seed, *([net] if net else []))
         self._lab.await_controller(PATIENCE_SECONDS)
         self._operator, self._scenario = Operator(site), Scenario(self._lab, seed)
         self._rounds: list[RoundRecord] = []
@@ -80,10 +78,14 @@ class Demo:
         )
         with baseline.recording(self._lab) as recorded:
             controls = self._attack(as_control=True)
-        quiet = Event()
-        self._scenario.start_look_alikes(quiet)
+        self._blank.result()
+        with without_training():
+            self._lab.start_edges(BLANK)
+            self._show_lessons()
         self._learn()
         self._say("\n[bold]Fresh, unlabelled attacks arrive among honest traffic.[/]")
+        quiet = Event()
+        self._scenario.start_look_alikes(quiet)
         with costs.sampled(SETTINGS.controller.operator_port), recording(self._lab, folder):
             self._attack(as_control=False)
             quiet.set()
@@ -94,12 +96,11 @@ class Demo:
         self._say(
             "\n[bold]Training each edge alone,[/] for as many steps, to see what it misses.\n"
         )
-        setups = {edge: self._setup(edge) for edge in self._lab.edges}
-        with baseline.training_alone(setups, ROUNDS) as weights:
-            alone = {
-                edge: baseline.alerts_alone(setup, weights[edge].result(), recorded[edge])
-                for edge, setup in setups.items()
-            }
+        setups = [self._setup(edge) for edge in self._lab.edges]
+        alone = {
+            setup.keys.name: baseline.alerts_alone(setup, weights, recorded[setup.keys.name])
+            for setup, weights in baseline.trained_alone(setups, ROUNDS)
+        }
         attacks = [
             self._result(trial, control, card, alone)
             for trial, control in zip(trials, controls, strict=True)
@@ -124,7 +125,7 @@ class Demo:
         [scored] = (one for one in card.attacks if (one.kind, one.host, one.target) == parties)
         edges = [block.edge for block in scored.blocks if block.dropped_packets]
         edge = edges[0] if edges and trial.edge not in edges else trial.edge
-        is_caught = any(is_aimed_at(alert.match, alert.time, control) for alert in alone[edge])
+        is_caught = any(trial.is_caught_by(alert, control) for alert in alone[edge])
         return AttackResult(
             kind=trial.kind.name,
             edge=edge,
@@ -139,16 +140,21 @@ class Demo:
             dropped_packets=max((block.dropped_packets for block in scored.blocks), default=0),
         )
 
-    def _learn(self) -> None:
-        self._say("\n[bold]Learning together.[/] Each edge sees honest traffic, and only:")
+    def _show_lessons(self) -> None:
+        self._say("\n[bold]Showing each edge labelled traffic:[/] honest traffic, and only")
         for edge, kinds in self._scenario.taught.items():
+            setup = self._setup(edge)
+            net = setup.start.architecture.nets[setup.own.cell]
             names = ", ".join(kind.name for kind in kinds)
-            net = self._nets[SETTINGS.edges[edge].cell]
             self._say(f"  {edge} ({net.upper()}): {names}", markup=False)
         enough, end = Event(), time.monotonic() + LESSON_SECONDS
+        self._scenario.start_look_alikes(enough)
         self._scenario.start_lessons(enough)
-        self._until(lambda: self._round() >= LAST_LESSON_ROUND or time.monotonic() > end)
+        self._until(lambda: time.monotonic() > end)
         enough.set()
+
+    def _learn(self) -> None:
+        self._say("\n[bold]Learning together.[/]")
         self._until(lambda: self._round() >= ROUNDS)
         last = max(record.number for record in self._rounds if record.outcome == "adopted")
         if last < SETTINGS.training.warm_up_rounds:
@@ -214,7 +220,7 @@ class Demo:
             if time.monotonic() - self._began > PATIENCE_SECONDS:
                 raise FlidsError(
                     f"The rounds did not finish in {PATIENCE_SECONDS} s."
-                    " The demo needs two free cores and 6 GB of memory."
+                    " The demo needs two free cores and 3 GB of memory."
                 )
             time.sleep(0.25)
 

@@ -13,7 +13,7 @@ from flids.lab.recording.runs import logged_traffic
 from flids.lab.traffic.background import send_from_host
 from flids.lab.traffic.kinds import ATTACKS, HONEST, KINDS, TrafficKind
 from flids.lab.traffic.run import TrafficRun
-from flids_core.messages.alerts import Match
+from flids_core.messages.alerts import Alert, Match
 from flids_core.messages.attack_kinds import AttackKind
 
 HTTP_FLOOD, ARP_SPOOFING = KINDS["http-flood"], KINDS["arp-spoofing"]
@@ -48,6 +48,13 @@ class Trial:
     def needs_net(self) -> bool:
         """A forged claim to an address is a fact about the edge's table of addresses."""
         return self.kind is not ARP_SPOOFING
+
+    def is_caught_by(self, alert: Alert, control: TrafficRun) -> bool:
+        """An HTTP flood is blocked by the harm that it does to regular clients. A control run is
+        too short to have any, so there a notice counts.
+        """
+        counts = alert.action != "notice" or self.kind is HTTP_FLOOD
+        return counts and is_aimed_at(alert.match, alert.time, control)
 
     def plan(self, *, as_control: bool) -> TrafficRun:
         run = self.kind.plan(self.attacker, self.victim, self.seed)

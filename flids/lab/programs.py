@@ -1,0 +1,72 @@
+"""The lab's own Python processes: its edges, its traffic and the demo's jobs."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from edge_servers import forks
+from flids.lab.hosts import RUN
+from flids_core.errors import FlidsError
+from flids_core.site.storage import in_turn
+
+EDGES, TRAINERS = RUN / "edges-parent", RUN / "trainers-parent"
+"""Where the two processes of ``flids.lab.parents`` listen."""
+
+
+def start_parents() -> None:
+    with forks.listen(EDGES) as edges, forks.listen(TRAINERS) as trainers:
+        listeners = edges.fileno(), trainers.fileno()
+        subprocess.Popen(
+            [sys.executable, "-P", "-m", "flids.lab.parents", *map(str, listeners)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            pass_fds=listeners,
+            process_group=0,  # Ctrl-C at the prompt is not for them.
+        )
+
+
+def without_training() -> AbstractContextManager[None]:
+    """While the block lasts, trainers wait to start."""
+    return in_turn(RUN)
+
+
+class LabProgram:
+    """A fork of one of the parents. It runs ``python -m COMMAND``, and logs its errors."""
+
+    def __init__(
+        self, name: str, command: Sequence[str], log: Path | None = None, parent: Path = EDGES
+    ) -> None:
+        self._name, self._log = name, log or RUN / f"{name}.log"
+        ours, theirs = os.pipe()
+        self._output = open(ours, "rb")  # noqa: SIM115
+        with open(os.devnull) as nothing, open(theirs, "wb") as out, self._log.open("ab") as errors:
+            self._fork = forks.Fork(
+                parent, command, [one.fileno() for one in (nothing, out, errors)]
+            )
+
+    def await_ready(self) -> None:
+        """A program that goes on running prints one line when it is ready."""
+        if not self._output.readline():
+            raise self._failure()
+
+    def check(self) -> None:
+        if self._fork.poll() is not None:
+            raise self._failure()
+
+    def result(self) -> bytes:
+        """All that a job prints, once it has ended."""
+        with self._output:
+            printed = self._output.read()
+        if self._fork.wait():
+            raise FlidsError(self._last_words())
+        return printed
+
+    def _failure(self) -> FlidsError:
+        return FlidsError(f"The lab's {self._name} has ended: {self._last_words()}")
+
+    def _last_words(self) -> str:
+        lines = self._log.read_text().strip().splitlines()
+        return lines[-1].removeprefix("flids: ") if lines else f"{self._name} gave no reason."
