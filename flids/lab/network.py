@@ -38,6 +38,7 @@ class Lab:
         *,
         seed: int = 0,
         rstp: bool = True,
+        chatter: bool = True,
         datapath: Datapath | None = None,
     ) -> None:
         allow_many_files()
@@ -58,7 +59,7 @@ class Lab:
         self.hosts = addressing.hosts
         hosts.publish(self.hosts)
         addressing.apply()
-        traffic = ["flids.lab.traffic.background", str(seed)]
+        traffic = ["flids.lab.traffic.background", str(seed), *["--chatter"] * chatter]
         self._programs["traffic"] = LabProgram("traffic", traffic)
         self._start_switches(plan, rstp=rstp)
         self.await_ready("traffic")

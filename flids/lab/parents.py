@@ -17,7 +17,7 @@ from edge_servers import forks
 from flids.lab.hosts import RUN
 from flids_core.site.storage import in_turn
 
-FOR_EDGES = "flids.cli", "edge_servers.edge"
+FOR_EDGES = "flids.cli", "edge_servers.edge", "httpcore"
 FOR_TRAINERS = "edge_servers.learner", "edge_servers.labels.guessing"
 
 

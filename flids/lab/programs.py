@@ -14,6 +14,8 @@ from flids_core.site.storage import in_turn
 
 EDGES, TRAINERS = RUN / "edges-parent", RUN / "trainers-parent"
 """Where the two processes of ``flids.lab.parents`` listen."""
+_THRIFT = {"MALLOC_MMAP_THRESHOLD_": "1048576", "NUMPY_MADVISE_HUGEPAGE": "0"}
+"""A large array then goes back to the kernel when it is freed, and takes only the pages it uses."""
 
 
 def start_parents() -> None:
@@ -23,6 +25,7 @@ def start_parents() -> None:
             [sys.executable, "-P", "-m", "flids.lab.parents", *map(str, listeners)],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
+            env={**_THRIFT, **os.environ},
             pass_fds=listeners,
             process_group=0,  # Ctrl-C at the prompt is not for them.
         )

@@ -39,7 +39,7 @@ from flids_core.site.provisioning import provision
 from flids_core.site.settings import TrainingSettings
 
 ROUNDS = 24
-LESSON_SECONDS = 24
+LESSON_SECONDS = 22
 SETTINGS = lab_settings().model_copy(
     update={
         "rounds": RoundSettings(interval=0, limit=ROUNDS, grace=120, share_floor=0.5),
@@ -64,7 +64,7 @@ class Demo:
             f"[bold]Starting the lab:[/] six switches on the {datapath} datapath, six edges,"
             " 18 hosts and a blank model."
         )
-        self._lab = Lab(six_switches(), site, seed=seed, datapath=datapath)
+        self._lab = Lab(six_switches(), site, seed=seed, datapath=datapath, chatter=False)
         self._blank = baseline.start_job("save_blank", BLANK, seed, *([net] if net else []))
         self._lab.await_controller(PATIENCE_SECONDS)
         self._operator, self._scenario = Operator(site), Scenario(self._lab, seed)

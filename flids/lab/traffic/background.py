@@ -57,18 +57,19 @@ def _visit(host: Host, others: list[Host], schedule: Schedule, rng: random.Rando
         send_from_host(APP_VISITS, run)
 
 
-def main(seed: int) -> None:
+def main(seed: int, *, chatter: bool) -> None:
+    """Without ``chatter``, the only honest traffic is that of the apps' regular clients."""
     hosts, schedule = lab_hosts(), Schedule(SCHEDULE)
     with ThreadPoolExecutor() as pool:
         list(pool.map(_serve, hosts))
     print("serving", flush=True)
     for host in hosts:
         others = [other for other in hosts if other != host]
-        for play, name in ((_chatter, host.name), (_visit, f"{host.name} app")):
+        for play, name in [(_visit, f"{host.name} app"), *[(_chatter, host.name)] * chatter]:
             rng = random.Random(f"{seed} {name}")
             Thread(target=play, args=(host, others, schedule, rng), daemon=True).start()
     signal.pause()
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    main(int(sys.argv[1]), chatter="--chatter" in sys.argv)
