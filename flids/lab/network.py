@@ -17,7 +17,7 @@ from flids.lab.ovs import (
     LabSwitch,
 )
 from flids.lab.plan import LabPlan
-from flids.lab.programs import TRAINERS, LabProgram, start_parents
+from flids.lab.programs import TRAINERS, LabProgram
 from flids_core.errors import FlidsError
 from flids_core.site.bundles import Site
 from flids_core.site.lab_settings import COPY_PORT
@@ -28,7 +28,8 @@ from flids_core.site.storage import write_atomically
 class Lab:
     """A running lab: its Mininet network, its edges' processes and its background traffic.
 
-    Lives as long as the process: leaving the sandbox is the only clean-up.
+    It needs ``start_parents``, and lives as long as the process: leaving the sandbox is the only
+    clean-up.
     """
 
     def __init__(
@@ -47,7 +48,6 @@ class Lab:
         self.datapath = choose_datapath(datapath)
         self._programs: dict[str, LabProgram] = {}
         self._model: Path | None = None
-        start_parents()
         ovs.start_ovs()
         plan = LabPlan(topology)
         self.net = _build(plan.topology, self.datapath)

@@ -7,12 +7,11 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 
-from flids.lab.recording.scorecard import ClientFigures, Scorecard, ScoredAttack, ScoredRun
+from flids.lab.recording.scorecard import DONE, ClientFigures, Scorecard, ScoredAttack, ScoredRun
 from flids.reports import page, terminal
 from flids.reports.charts import Chart, draw
 from flids.reports.summary import ReportTable, percent
 
-DONE = {"drop": "dropped", "limit": "limited"}
 BLUE, ORANGE, GREEN, RED, GREY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#999999"
 WIDTH, MOST_LABELLED_ROWS = 10.5, 40
 LEFT_MARGIN, RIGHT_MARGIN = 0.17, 0.84

@@ -51,17 +51,21 @@ def start_job(function: str, *arguments: object) -> LabProgram:
     return LabProgram(function, command, parent=TRAINERS)
 
 
-def trained_alone(setups: list[EdgeSetup], rounds: int) -> Iterator[tuple[EdgeSetup, Floats]]:
-    """Each edge's weights after ``rounds`` rounds of its own. Edges of one cell share a job."""
-    cells = {setup.own.cell for setup in setups}
-    groups = [[setup for setup in setups if setup.own.cell == cell] for cell in sorted(cells)]
-    jobs = [
-        start_job("print_weights_alone", group[0].model, rounds, *(one.folder for one in group))
-        for group in groups
-    ]
-    for group, job in zip(groups, jobs, strict=True):
-        weights = np.frombuffer(job.result(), np.float32).reshape(len(group), -1)
-        yield from zip(group, weights, strict=True)
+class TrainingAlone:
+    """Trains each edge for so many rounds of its own. The edges of one cell share a job."""
+
+    def __init__(self, setups: list[EdgeSetup], rounds: int) -> None:
+        cells = sorted({setup.own.cell for setup in setups})
+        self._groups = [[setup for setup in setups if setup.own.cell == cell] for cell in cells]
+        self._jobs = [
+            start_job("print_weights_alone", group[0].model, rounds, *(one.folder for one in group))
+            for group in self._groups
+        ]
+
+    def results(self) -> Iterator[tuple[EdgeSetup, Floats]]:
+        for group, job in zip(self._groups, self._jobs, strict=True):
+            weights = np.frombuffer(job.result(), np.float32).reshape(len(group), -1)
+            yield from zip(group, weights, strict=True)
 
 
 def alerts_alone(setup: EdgeSetup, weights: Floats, batches: list[Records]) -> list[Alert]:

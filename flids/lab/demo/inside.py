@@ -20,15 +20,14 @@ from flids.lab.demo.topology import six_switches
 from flids.lab.hosts import RUN
 from flids.lab.launch import running_controller
 from flids.lab.network import Lab
-from flids.lab.programs import without_training
+from flids.lab.programs import start_parents, without_training
 from flids.lab.recording.costs import ControllerCosts
 from flids.lab.recording.folder import RecordingFolder
 from flids.lab.recording.inside import recording
 from flids.lab.recording.results import write_results
-from flids.lab.recording.scorecard import Scorecard
+from flids.lab.recording.scorecard import DONE, Scorecard
 from flids.lab.traffic.run import TrafficRun
 from flids.operating.client import Operator
-from flids.reports.scorecard import DONE, write_page
 from flids_core.errors import FlidsError, one_line_errors
 from flids_core.messages.alerts import Alert
 from flids_core.messages.blocks import Block
@@ -38,12 +37,12 @@ from flids_core.site.lab_settings import lab_settings
 from flids_core.site.provisioning import provision
 from flids_core.site.settings import TrainingSettings
 
-ROUNDS = 24
+ROUNDS = 21
 LESSON_SECONDS = 22
 SETTINGS = lab_settings().model_copy(
     update={
         "rounds": RoundSettings(interval=0, limit=ROUNDS, grace=120, share_floor=0.5),
-        "training": TrainingSettings(steps=60, learning_rate=5e-3, warm_up_rounds=ROUNDS - 3),
+        "training": TrainingSettings(steps=60, learning_rate=5e-3, warm_up_rounds=ROUNDS - 2),
     }
 )
 CONTROL_GAP_SECONDS, TRIAL_GAP_SECONDS = 0.4, 0.6
@@ -84,22 +83,24 @@ class Demo:
             self._show_lessons()
         self._learn()
         self._say("\n[bold]Fresh, unlabelled attacks arrive among honest traffic.[/]")
-        quiet = Event()
-        self._scenario.start_look_alikes(quiet)
         with costs.sampled(SETTINGS.controller.operator_port), recording(self._lab, folder):
+            quiet = Event()
+            self._scenario.start_look_alikes(quiet)
             self._attack(as_control=False)
             quiet.set()
-        card = write_results(folder, self._lab.site, costs, f"sudo flids demo --seed {self._seed}")
-        if not folder.path.is_relative_to(RUN):
-            write_page(card, folder.page)
-        too_early = sum(block.created < card.started for block in self._blocks())
         self._say(
             "\n[bold]Training each edge alone,[/] for as many steps, to see what it misses.\n"
         )
-        setups = [self._setup(edge) for edge in self._lab.edges]
+        training = baseline.TrainingAlone([self._setup(edge) for edge in self._lab.edges], ROUNDS)
+        card = write_results(folder, self._lab.site, costs, f"sudo flids demo --seed {self._seed}")
+        if not folder.path.is_relative_to(RUN):
+            from flids.reports.scorecard import write_page
+
+            write_page(card, folder.page)
+        too_early = sum(block.created < card.started for block in self._blocks())
         alone = {
             setup.keys.name: baseline.alerts_alone(setup, weights, recorded[setup.keys.name])
-            for setup, weights in baseline.trained_alone(setups, ROUNDS)
+            for setup, weights in training.results()
         }
         attacks = [
             self._result(trial, control, card, alone)
@@ -234,6 +235,7 @@ def main(
 ) -> int:
     costs, folder = ControllerCosts(), RecordingFolder(Path(record or RUN / "trials"))
     sandbox.set_up_inside(SETTINGS.controller, costs.stream)
+    start_parents()
     folder.work.mkdir(parents=True, exist_ok=True)
     site, console = Site(RUN / "home"), Console(stderr=as_json)
     provision(site, SETTINGS)

@@ -5,7 +5,7 @@ from typing import Literal
 from rich import box
 from rich.table import Table
 
-from flids.reports.scorecard import DONE
+from flids.lab.recording.scorecard import DONE
 from flids_core.messages.alerts import BlockAction
 from flids_core.schema import Frozen
 

@@ -5,6 +5,8 @@ from typing import Literal
 from flids_core.messages.alerts import BlockAction
 from flids_core.schema import Frozen
 
+DONE = {"drop": "dropped", "limit": "limited"}
+
 
 class ScoredBlock(Frozen):
     """A rule that a switch listed, and what it kept from arriving."""
