@@ -3,11 +3,13 @@
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from edge_servers.capture import packet as p
+from edge_servers.kernels import Records
 from flids_core.site.lab_settings import lab_settings
 
-SECONDS = 60
+EPOCH, SECONDS = 1_700_000_000, 60
 UDP_SHARE = 0.2
 SNAP_LENGTH = 60
 COPY_ADDRESS = lab_settings().edges["edge1"].copy_address
@@ -37,8 +39,20 @@ _EXCHANGE = [
     (False, p.PSH | p.ACK, 700, False),
     (True, p.ACK, 0, False),
 ]
-_CLIENTS, _SERVERS, _EPOCH = 0x0A010001, 0x0A020001, 1_700_000_000
+_CLIENTS, _SERVERS = 0x0A010001, 0x0A020001
 _FIRST_PORT, _PORTS, _CHUNK = 32_768, 28_000, 1 << 16
+
+
+def blank_records(times: Records, payload: ArrayLike) -> Records:
+    """Records of IPv4 packets that still lack their protocol, addresses, ports and numbers."""
+    out = np.zeros(len(times), RECORD)
+    out["seconds"], out["microseconds"] = np.divmod(1e6 * times, 1e6)
+    out["length"], out["captured"] = np.add(40, payload), SNAP_LENGTH
+    out["wire_length"] = np.maximum(14 + out["length"], SNAP_LENGTH)
+    out["dst_mac"] = bytes.fromhex(COPY_ADDRESS.replace(":", ""))
+    out["ether_type"], out["version"], out["ttl"] = 0x0800, 0x4500, 64
+    out["offset"], out["window"] = 5 << 4, 64240
+    return out
 
 
 def write_capture(path: Path, packets: int, flows: int, seed: int = 0) -> None:
@@ -71,14 +85,9 @@ def write_capture(path: Path, packets: int, flows: int, seed: int = 0) -> None:
         for start in range(0, len(order), _CHUNK):
             chosen = order[start : start + _CHUNK]
             flow, step = np.divmod(chosen, each)
-            turn, udp, out = turns[step], is_udp[flow], np.zeros(len(chosen), RECORD)
+            turn, udp = turns[step], is_udp[flow]
             side = turn["from_client"].astype(int)
-            out["seconds"], out["microseconds"] = np.divmod(1e6 * (_EPOCH + times[chosen]), 1e6)
-            out["length"] = 40 + turn["payload"]
-            out["captured"] = SNAP_LENGTH
-            out["wire_length"] = np.maximum(14 + out["length"], SNAP_LENGTH)
-            out["dst_mac"] = bytes.fromhex(COPY_ADDRESS.replace(":", ""))
-            out["ether_type"], out["version"], out["ttl"] = 0x0800, 0x4500, 64
+            out = blank_records(EPOCH + times[chosen], turn["payload"])
             out["proto"] = np.where(udp, p.UDP, p.TCP)
             out["src"], out["dst"] = ends[side, flow], ends[1 - side, flow]
             out["src_port"], out["dst_port"] = ports[side, flow], ports[1 - side, flow]
@@ -86,5 +95,5 @@ def write_capture(path: Path, packets: int, flows: int, seed: int = 0) -> None:
             udp_length = (out["length"].astype(int) - 20) << 16
             out["seq"] = np.where(udp, udp_length, first[side, flow] + sent[side, step])
             out["ack"] = (first[1 - side, flow] + sent[1 - side, step]) * (step > 0)
-            out["offset"], out["flags"], out["window"] = 5 << 4, turn["flags"], 64240
+            out["flags"] = turn["flags"]
             file.write(out.data)
