@@ -6,8 +6,11 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
+from llvmlite import binding
 from numba import njit
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
@@ -19,7 +22,7 @@ Bytes: TypeAlias = NDArray[np.uint8]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # Kernels allocate nothing, and counting references to their arrays would halve their speed.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "nogil": True}
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True}
 
 _HERE = Path(__file__)
 SOURCES = (
@@ -36,7 +39,7 @@ _STAMP = hashlib.sha256(b"".join(path.read_bytes() for path in SOURCES)).digest(
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
-    """Numba's cache, changed in two ways through its private API, so setup.py caps its version."""
+    """Numba's cache, changed through its private API, so setup.py caps its version."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
@@ -47,10 +50,34 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         # Numba would load its whole compiler first: 0.25 s and 60 MB that a kernel never uses.
         return self._load_overload(sig, target_context)
 
+    def save_overload(self, sig: Any, data: Any) -> None:
+        # Numba would keep a kernel's bitcode for others to inline, and parse it at every start.
+        names = (function.name for function in data.library.get_defined_functions())
+        stubs = "".join(f'define void @"{name}"() {{ ret void }}' for name in names)
+        data.library._shared_module = binding.parse_assembly(stubs)
+        super().save_overload(sig, data)
+
+
+class _InlinedCode(JITCodeLibrary):  # type: ignore[misc]
+    """Numba would optimise each function and make machine code of it, and again in each caller."""
+
+    def _optimize_final_module(self) -> None:
+        for function in self.get_defined_functions():
+            function.linkage = "linkonce_odr"  # Nothing here calls it, so the optimiser drops it.
+        self._shared_module = self._final_module.clone()
+        super()._optimize_final_module()
+
+
+class _InliningCompiler(Compiler):  # type: ignore[misc]
+    def __init__(self, typing_context: Any, target_context: Any, _: None, *rest: Any) -> None:
+        library = _InlinedCode(target_context.codegen(), "inlined")
+        super().__init__(typing_context, target_context, library, *rest)
+
 
 def inlined(function: _Function) -> _Function:
     """Compile a function that only kernels call."""
-    return cast(_Function, njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+    options = {"forceinline": True, "no_cpython_wrapper": True, "pipeline_class": _InliningCompiler}
+    return cast(_Function, njit(**options, **_OPTIONS)(function))
 
 
 def shared(function: _Function) -> _Function:
@@ -65,7 +92,7 @@ def byte(data: Bytes, at: int, offset: int) -> int:
 
 
 def kernel(function: _Function) -> _Function:
-    """Compile a function that Python calls, and keep the result on disk."""
+    """Compile a function that only Python calls, and keep the result on disk."""
     compiled = njit(**_OPTIONS)(function)
     compiled._cache = _Cache(function)
     return cast(_Function, compiled)
