@@ -10,7 +10,7 @@ import numpy as np
 
 from edge_servers.capture import packet as p
 from edge_servers.detection.budgets import spend
-from edge_servers.detection.index import NOWHERE, find, mix, spot
+from edge_servers.detection.index import NOWHERE, find, mix, prefetch_set, spot
 from edge_servers.detection.usage import find_or_add
 from edge_servers.kernels import Record, Records, inlined, kernel
 
@@ -52,9 +52,20 @@ class AddressTable(NamedTuple):
 
 
 @inlined
+def _station_key(salt: np.uint64, packet: Record) -> np.uint64:
+    return mix(mix(salt, packet.src_mac), np.int64(packet.in_port) << 16 | packet.vlan)
+
+
+@inlined
+def prefetch_sender(table: AddressTable, packet: Record, salt: np.uint64) -> None:
+    prefetch_set(table.station_keys, _station_key(salt, packet))
+    prefetch_set(table.owner_keys, _address_key(salt, packet, packet.vlan))
+
+
+@inlined
 def station_of(table: AddressTable, packet: Record, salt: np.uint64, now: float) -> int:
     """The position of a packet's sender, noting what it shows even if its address is forged."""
-    key = mix(mix(salt, packet.src_mac), np.int64(packet.in_port) << 16 | packet.vlan)
+    key = _station_key(salt, packet)
     way, is_new = find_or_add(table.station_keys, key, now, now + _NEW_MEMORY)
     station = table.stations[way]
     if is_new:

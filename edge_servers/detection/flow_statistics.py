@@ -3,8 +3,8 @@
 import numpy as np
 
 from edge_servers.capture import packet as p
+from edge_servers.detection.intrinsics import prefetch
 from edge_servers.detection.meter import NO_FLOW
-from edge_servers.detection.prefetch import prefetch
 from edge_servers.kernels import Record, Records, inlined, kernel
 
 SPREADS = np.dtype(

@@ -19,8 +19,9 @@ from edge_servers.detection.index import (
     likely_slot,
     mix,
     new_index,
+    prefetch_set,
 )
-from edge_servers.detection.prefetch import prefetch
+from edge_servers.detection.intrinsics import prefetch
 from edge_servers.kernels import Record, Records, inlined
 
 FLOW = np.dtype(
@@ -41,7 +42,9 @@ FLOW = np.dtype(
 # The meter's own time follows the packets', but never steps back and skips long silences.
 CLOCK = np.dtype([("now", "f8"), ("packet_time", "f8"), ("salt", "u8")])
 
-_UPCOMING = np.dtype([("sender", "u8"), ("receiver", "u8"), ("slot", "i8")])
+_UPCOMING = np.dtype(
+    [("sender", "u8"), ("receiver", "u8"), ("slot", "i8"), ("is_new", "?")], align=True
+)
 
 REQUEST, REPLY, EITHER = range(3)
 # With more flows than the processor's cache holds, those of the next few packets are fetched early.
@@ -87,10 +90,11 @@ def prefetch_flows(table: FlowTable, packets: Records, position: int) -> int:
         one.sender, one.receiver = _ends(
             sender, packet.src_port, receiver, packet.dst_port, packet.proto
         )
-        prefetch(table.entries, first_way(table.entries, one.sender + one.receiver), WAYS)
+        prefetch_set(table.entries, one.sender + one.receiver)
     for one in upcoming:
         onward, back = _key(one.sender, one.receiver), _key(one.receiver, one.sender)
-        one.slot = likely_slot(table.entries, one.sender + one.receiver, onward, back)
+        place, now = one.sender + one.receiver, table.clock[0].now
+        one.slot, one.is_new = likely_slot(table.entries, place, onward, back, now)
         prefetch(table.flows, one.slot)
     return len(upcoming)
 
@@ -193,8 +197,8 @@ def _look_up(
     first, found = first_way(table.entries, ends[0] + ends[1]), NOWHERE
     forward = True
     for way in range(first, first + WAYS):
-        entry = table.entries[way]
-        if entry.expires <= table.clock[0].now:
+        entry = table.entries[np.uint64(way)]
+        if (entry.key != onward and entry.key != back) or entry.expires <= table.clock[0].now:
             continue
         if entry.key == onward and table.flows[entry.slot].in_port == packet.in_port:
             if kind != REPLY:

@@ -6,6 +6,7 @@ touched only as far as it is needed.
 
 import numpy as np
 
+from edge_servers.detection.intrinsics import prefetch
 from edge_servers.kernels import Record, Records, inlined
 
 ENTRY = np.dtype([("key", "u8"), ("expires", "f8"), ("slot", "i4"), ("priority", "f4")])
@@ -38,11 +39,17 @@ def first_way(index: Records, key: np.uint64) -> int:
 
 
 @inlined
+def prefetch_set(index: Records, key: np.uint64) -> None:
+    prefetch(index, first_way(index, key), WAYS)
+
+
+@inlined
 def find(index: Records, key: np.uint64, now: float) -> int:
     first = first_way(index, key)
-    for way in range(first, first + WAYS):
-        if index[way].key == key and index[way].expires > now:
-            return way
+    for way in range(WAYS):
+        entry = index[np.uint64(first + way)]
+        if entry.key == key and entry.expires > now:
+            return first + way
     return NOWHERE
 
 
@@ -54,28 +61,36 @@ def slot_of(index: Records, key: np.uint64, now: float) -> int:
 
 
 @inlined
-def likely_slot(index: Records, place: np.uint64, key: np.uint64, other_key: np.uint64) -> int:
-    """A guess, fit only for a prefetch: the record with either key where ``place`` falls, or 0."""
+def likely_slot(
+    index: Records, place: np.uint64, key: np.uint64, other_key: np.uint64, now: float
+) -> tuple[int, bool]:
+    """A guess, fit only for a prefetch: the record with either key where ``place`` falls.
+
+    If there is none, it gives the record that a new key would take over, and True.
+    """
     first, slot = first_way(index, place), 0
     for way in range(WAYS):
-        entry = index[first + way]
+        entry = index[np.uint64(first + way)]
         slot = max(slot, entry.slot * ((entry.key == key) | (entry.key == other_key)))
-    return slot
+    return (slot, False) if slot else (index[_first_to_go(index, first, now)].slot, True)
+
+
+@inlined
+def _first_to_go(index: Records, first: int, now: float) -> int:
+    chosen, earliest = first, np.inf
+    for way in range(WAYS):
+        entry = index[np.uint64(first + way)]
+        if entry.expires <= now:
+            return first + way
+        due = entry.expires + entry.priority
+        chosen, earliest = (first + way, due) if due < earliest else (chosen, earliest)
+    return chosen
 
 
 @inlined
 def claim(index: Records, first: int, key: np.uint64, now: float) -> int:
     """Take an entry in the set that starts at ``first``. Its record is the caller's to clear."""
-    chosen = first
-    for way in range(first, first + WAYS):
-        if index[way].expires <= now:
-            chosen = way
-            break
-        if (
-            index[way].expires + index[way].priority
-            < index[chosen].expires + index[chosen].priority
-        ):
-            chosen = way
+    chosen = _first_to_go(index, first, now)
     entry, tally = index[chosen], index[len(index) - 1]
     if entry.slot == 0:  # record 0 is never given out, and stays blank
         tally.slot += 1

@@ -15,7 +15,7 @@ from edge_servers.detection import (
     talkers,
     timers,
 )
-from edge_servers.detection.addresses import asks_for_lease, is_joining
+from edge_servers.detection.addresses import asks_for_lease, is_joining, prefetch_sender
 from edge_servers.detection.answers import track_answer, track_echo
 from edge_servers.detection.counts import COLUMN, COUNTED, COUNTS, PAIR, SOURCE, STEPS, TARGET
 from edge_servers.detection.flows import (
@@ -28,8 +28,9 @@ from edge_servers.detection.flows import (
     role,
     track,
 )
-from edge_servers.detection.index import WAYS, first_way, likely_slot, mix, slot_of
-from edge_servers.detection.prefetch import prefetch
+from edge_servers.detection.index import mix, prefetch_set, slot_of, spot
+from edge_servers.detection.intrinsics import add_floats, prefetch
+from edge_servers.detection.usage import place_for
 from edge_servers.kernels import Record, Records, inlined, kernel
 
 _FLOWS, _LINKS, _COUNTERS, _WINDOWS = 200_000, 4096, 8192, 512
@@ -39,6 +40,7 @@ _STATUS = np.dtype(
         ("inner_packets", "i8"),  # how many it has passed over, since they are inside a tunnel
     ]
 )
+_KEYS = np.dtype([(name, "u8") for name in ("pair", "source", "client_row", "source_row")])
 
 # A pair shows its source and its target one flow in this many seconds, and only its start.
 _FIRST_CONTACT_GAP, _FIRST_CONTACT_PACKETS = 2.0, 12
@@ -80,6 +82,8 @@ class Tables(NamedTuple):
     """An answer that came before its request, put together again from what its flow kept."""
     acknowledgement: Records
     """Stands for the packet when a timer adds to the counts."""
+    upcoming_keys: Records
+    """Of the talkers and the site's rows that the next few packets will need."""
     status: Records
     out_talkers: Records
     out_counts: Records
@@ -106,6 +110,7 @@ def new_tables(salt: int, site: site_tables.SiteTables, fraction: int = 1) -> Ta
         seen.view(np.float32),
         np.zeros(1, p.PACKET),
         acknowledgement,
+        np.zeros(len(flows.upcoming), _KEYS),
         np.zeros(1, _STATUS),
         np.zeros(_WINDOWS, talkers.TALKER),
         np.zeros((_WINDOWS, STEPS, _WIDTH), np.float32),
@@ -129,9 +134,9 @@ def roll_up(tables: Tables, packets: Records, until: float) -> int:
         if status.windows + 3 >= _WINDOWS or clock.now > status.pause_at:
             return position
         if is_packet:
-            _prefetch_talkers(
-                tables, tables.flows.upcoming[: prefetch_flows(tables.flows, packets, position)]
-            )
+            count = prefetch_flows(tables.flows, packets, position)
+            if count:
+                _prefetch_rest(tables, packets[position:], tables.flows.upcoming[:count], clock.now)
             if packets[position].is_inner:
                 status.inner_packets += 1
             elif packets[position].proto != p.NOT_IP and not is_joining(
@@ -142,18 +147,36 @@ def roll_up(tables: Tables, packets: Records, until: float) -> int:
 
 
 @inlined
-def _prefetch_talkers(tables: Tables, upcoming: Records) -> None:
-    """Prefetch the rest that these flows will touch. Each loop needs what the last asked for."""
-    table = tables.talkers
+def _prefetch_rest(tables: Tables, packets: Records, upcoming: Records, now: float) -> None:
+    """Prefetch the rest that these packets will touch. Each loop needs what the last asked for."""
+    table, site = tables.talkers, tables.site
     for flow in upcoming:
         prefetch(tables.flow_states, flow.slot)
-    for flow in upcoming:
-        prefetch(table.entries, first_way(table.entries, tables.flow_states[flow.slot].pair), WAYS)
-    for flow in upcoming:
-        key = tables.flow_states[flow.slot].pair
-        slot = likely_slot(table.entries, key, key, key)
-        prefetch(table.talkers, slot)
-        prefetch(table.current, slot)
+    for ahead in range(len(upcoming)):
+        packet, keys = packets[ahead], tables.upcoming_keys[ahead]
+        if upcoming[ahead].is_new:
+            keys.pair = _talker_key(tables, packet, PAIR)
+            keys.source = _talker_key(tables, packet, SOURCE)
+            keys.client_row, keys.source_row = site_tables.keys_for(site, packet)
+            prefetch_sender(site.addresses, packet, site.header[0].salt)
+            for key in (keys.client_row, keys.source_row):
+                prefetch_set(site.clients.keys, key)
+            for key in (keys.pair, keys.source):
+                prefetch_set(table.entries, key)
+                prefetch(table.newcomers, spot(key, len(table.newcomers)))
+        else:
+            state = tables.flow_states[upcoming[ahead].slot]
+            keys.pair = state.pair
+            prefetch_set(table.entries, keys.pair)
+            prefetch(site.clients.rows, state.client)
+            prefetch(site.services.rows, state.service)
+    for ahead in range(len(upcoming)):
+        keys = tables.upcoming_keys[ahead]
+        talkers.prefetch_talker(table, keys.pair, now)
+        if upcoming[ahead].is_new:
+            talkers.prefetch_talker(table, keys.source, now)
+            for key in (keys.client_row, keys.source_row):
+                prefetch(site.clients.rows, place_for(site.clients.keys, key, now)[0])
 
 
 @inlined
@@ -392,8 +415,7 @@ def _credit(
             has_copy |= is_copy and view != SOURCE
             seen.crafted = was_crafted or (is_copy and packet.proto not in (p.ICMP, p.ICMP6))
             talker.last_digest = packet.digest
-        for column in range(_SUMMED):
-            step[column] += tables.seen_vector[column]
+        add_floats(step, tables.seen_vector, _SUMMED)
         if seen.failed < 0:
             talkers.reprioritise(table, key, now)
 
@@ -425,7 +447,7 @@ def _end_step(tables: Tables, slot: int, end: float, now: float) -> None:
         talker.time, talker.last_seen = now + offset, talker.last_event + offset
         tables.out_talkers[status.windows] = talker
         for position in range(STEPS):
-            for column in range(_WIDTH):
+            for column in range(window.shape[1]):
                 tables.out_counts[status.windows, position, column] = window[position, column]
         status.windows += 1
         status.pause_at = min(status.pause_at, now + _LONGEST_UNJUDGED)

@@ -53,6 +53,13 @@ def _source_key(site: SiteTables, hi: np.uint64, lo: np.uint64, proto: int) -> n
 
 
 @inlined
+def keys_for(site: SiteTables, packet: Record) -> tuple[np.uint64, np.uint64]:
+    """Those of the client and of the source whose flow a packet would open."""
+    source = _source_key(site, packet.src_hi, packet.src_lo, protocol(packet))
+    return _client_key(packet, _service_key(site, packet)), source
+
+
+@inlined
 def _may_teach(site: SiteTables, flow: Record) -> bool:
     return bool(flow.label == p.BENIGN or not site.header[0].needs_labels)
 

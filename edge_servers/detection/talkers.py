@@ -12,7 +12,8 @@ import numpy as np
 from edge_servers.capture.packet import ARP, ICMP, ICMP6, TCP, UDP
 from edge_servers.detection import expiring_set
 from edge_servers.detection.counts import COLUMN, COUNTED, OTHER_PROTOCOLS, PAIR, STEPS
-from edge_servers.detection.index import NOWHERE, claim, find, first_way, new_index
+from edge_servers.detection.index import NOWHERE, claim, find, first_way, likely_slot, new_index
+from edge_servers.detection.intrinsics import prefetch
 from edge_servers.kernels import Record, Records, inlined
 
 _BALLOTS = ("dst_port", "src_port", "flags", "encapsulation", "tunnel")
@@ -109,6 +110,13 @@ def protocol(flow: Record) -> int:
 
 
 @inlined
+def prefetch_talker(table: TalkerTable, key: np.uint64, now: float) -> None:
+    slot, _ = likely_slot(table.entries, key, key, key, now)
+    prefetch(table.talkers, slot)
+    prefetch(table.current, slot)
+
+
+@inlined
 def _renew(entry: Record, step: Records, until: float) -> int:
     """Keep a talker's entry, with the priority that its step earns. Returns its slot."""
     failures = 0.0
@@ -193,7 +201,7 @@ def end_step(talker: Record, step: Records, window: Records, end: float) -> bool
         is_kept = position >= STEPS - talker.depth
         for column in range(window.shape[1]):
             window[position, column] = window[position + 1, column] if is_kept else 0
-    for column in range(_WIDTH):
+    for column in range(len(step)):
         window[STEPS - 1, column], step[column] = step[column], 0
     if talker["view"] == PAIR:
         return events >= _WINDOW_EVENTS and not is_trickle

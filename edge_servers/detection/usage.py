@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_servers.detection.index import WAYS, first_way
+from edge_servers.detection.index import NOWHERE, WAYS, find, first_way
 from edge_servers.kernels import Record, Records, inlined, shared
 
 KEY = np.dtype([("key", "u8"), ("expires", "f8")])
@@ -77,16 +77,26 @@ class UsageTable(NamedTuple):
 
 
 @inlined
+def place_for(keys: Records, key: np.uint64, now: float) -> tuple[int, bool]:
+    """A key's position, or else the one that it would take over; and whether it is missing."""
+    way = find(keys, key, now)
+    if way != NOWHERE:
+        return way, False
+    first = chosen = first_way(keys, key)
+    earliest = np.inf
+    for way in range(WAYS):
+        expires = keys[np.uint64(first + way)].expires
+        chosen, earliest = (first + way, expires) if expires < earliest else (chosen, earliest)
+    return chosen, True
+
+
+@inlined
 def find_or_add(keys: Records, key: np.uint64, now: float, until: float) -> tuple[int, bool]:
     """A key's position, and whether it is new there. A new one is kept until ``until``."""
-    first = chosen = first_way(keys, key)
-    for way in range(first, first + WAYS):
-        if keys[way].key == key and keys[way].expires > now:
-            return way, False
-        if keys[way].expires < keys[chosen].expires:
-            chosen = way
-    keys[chosen].key, keys[chosen].expires = key, until
-    return chosen, True
+    way, is_new = place_for(keys, key, now)
+    if is_new:
+        keys[way].key, keys[way].expires = key, until
+    return way, is_new
 
 
 @inlined
