@@ -15,6 +15,11 @@ BENCH_PACKAGES := chromium tcpdump time
 
 .PHONY: setup venv controller-venv demo test soak bench lint lock
 
+# For the tests of the kernel datapath. They skip on other systems.
+ifeq ($(shell uname -m) $(shell grep -sx ID=debian /etc/os-release),x86_64 ID=debian)
+TEST_PACKAGES += user-mode-linux kmod
+endif
+
 define install_packages
 	@missing=$$(for name in $(1); do \
 		dpkg-query -W -f='$${Status}' $$name 2>/dev/null | grep -q 'ok installed' || echo $$name; done); \

@@ -34,24 +34,29 @@ sync; echo o > /proc/sysrq-trigger; sleep 60
 PASSED_ON = ("PATH", "HOME", "CI", "PYTHONDONTWRITEBYTECODE")
 
 
-def boot(words, console, seconds):
-    """Run the kernel with these options until it powers off, or for ``seconds`` at most."""
+def command(folder, options, seconds):
+    """What runs the kernel with these options until it powers off, or for ``seconds`` at most."""
     # The kernel and its processes take turns, which costs far less on one core than across two.
-    pinned = ("taskset", "--cpu-list", str(max(os.sched_getaffinity(0))))
-    sealed = (*sandbox.WITH_PARENT, *sandbox.UNSHARE, *sandbox.INIT)
-    options = ("mem=6G", f"uml_dir={console.parent}", "con=null", "con0=null,fd:1", *words)
-    with console.open("ab") as log:
-        subprocess.run(
-            ["timeout", "--signal=KILL", str(seconds), *pinned, *sealed, KERNEL, *options],
-            env={"PATH": os.environ["PATH"], "HOME": str(console.parent), "TMPDIR": "/dev/shm"},
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,  # It ends by signalling its whole process group.
-        )
+    pinned = "taskset", "--cpu-list", str(max(os.sched_getaffinity(0)))
+    # Its clock runs on while it waits for that core, so other work must give way.
+    urgent = "nice", "-n", "-15"
+    # It keeps its memory in TMPDIR, and ends by signalling its whole process group.
+    kernel = (
+        "env",
+        "TMPDIR=/dev/shm",
+        "setsid",
+        "--wait",
+        "timeout",
+        "-s",
+        "KILL",
+        str(seconds),
+        KERNEL,
+    )
+    sealed = *sandbox.WITH_PARENT, *sandbox.UNSHARE, *sandbox.INIT
+    return [*pinned, *urgent, *sealed, *kernel, "mem=6G", f"uml_dir={folder}", "con=null", *options]
 
 
-def run_in_guest(command, folder, seconds):
+def run_in_guest(words, folder, seconds):
     """The command's status and output. It sees the machine's files, but changes only ``folder``."""
     init, console, output, status = (
         folder / name for name in ("init", "console", "output", "status")
@@ -65,12 +70,16 @@ def run_in_guest(command, folder, seconds):
             environment=shlex.join(
                 f"{key}={os.environ[key]}" for key in PASSED_ON if key in os.environ
             ),
-            command=shlex.join(map(str, command)),
+            command=shlex.join(map(str, words)),
         )
     )
     init.chmod(0o700)
     output.touch()
-    boot(["rootfstype=hostfs", "ro", f"init={init}"], console, seconds)
+    options = "rootfstype=hostfs", "ro", f"init={init}", "con0=null,fd:1"
+    with console.open("wb") as log:
+        subprocess.run(
+            command(folder, options, seconds), stdin=subprocess.DEVNULL, stdout=log, stderr=log
+        )
     printed = output.read_text(errors="replace")
     if not status.exists():
         return (

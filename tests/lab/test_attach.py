@@ -49,7 +49,7 @@ def pings(switch, host):
     return switch.succeeds(f"ip netns exec h{host} ping -c 1 -W 0.3 10.0.0.2")
 
 
-def test_a_bridge_forwards_through_attaching_a_restart_and_detaching_and_is_then_as_before(switch):
+def test_a_bridge_forwards_through_attaching_a_restart_and_detaching(switch):
     before = state(switch)
     plan = switch.result("flids attach br0 --dry-run")
     uplinks = {line.split()[1] for line in plan.splitlines() if "  uplink  " in line}
