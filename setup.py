@@ -53,7 +53,7 @@ setup(
         "keras>=3.12",
         "matplotlib>=3.9",
         "mininet>=2.3.0.dev6",
-        # edge_servers/kernels.py uses its private cache API.
+        # flids_core/kernel_cache.py uses its private cache API.
         "numba>=0.62,<0.69",
         "polars>=2",
         "psutil>=6",

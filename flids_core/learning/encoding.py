@@ -8,13 +8,14 @@ quantiles and the steps come from counts that are added over the edges.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import Any, Literal
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from flids_core.kernel_cache import cached
 from flids_core.learning.architecture import Floats
 
 Scale = Literal["quantile", "min-max"]
@@ -165,7 +166,7 @@ def _values(ranks: NDArray[np.uint32]) -> Floats:
     return np.where(ranks & SIGN, ranks ^ SIGN, ~ranks).view(np.float32)
 
 
-@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@partial(cached, nogil=True)
 def _climb(
     places: Any, column: Any, start: Any, slope: Any, stop: Any, mean: Any, inputs: Any
 ) -> None:
