@@ -14,7 +14,7 @@ def framework_name() -> str:
     return "ryu"
 
 
-def mend_eventlet() -> None:
+def mend_eventlet(*, is_manager: bool = False) -> None:
     """Define the name that Ryu 4.34 imports and eventlet has dropped.
 
     ``flids_ryu.pth`` calls this whenever a program imports Ryu, as Ryu's own ``ryu-manager`` does.
@@ -26,12 +26,12 @@ def mend_eventlet() -> None:
 
     eventlet.wsgi.ALREADY_HANDLED = []
     # A manager patches in two steps, and the second fails to convert the locks that exist by then.
-    if "ryu-manager" in sys.argv[0] and "--enable-debugger" not in sys.argv:
+    if (is_manager or "ryu-manager" in sys.argv[0]) and "--enable-debugger" not in sys.argv:
         eventlet.monkey_patch()
 
 
 def main() -> None:
-    mend_eventlet()
+    mend_eventlet(is_manager=True)
     try:
         importlib.import_module(f"{framework_name()}.cmd.manager").main()
     except ModuleNotFoundError as error:
