@@ -8,12 +8,12 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numpy as np
 from llvmlite import binding
 from numba import njit
-from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
+from flids_core.kernel_cache import KernelCache, cached
 from flids_core.messages import encapsulations
 
 Records: TypeAlias = NDArray[Any]
@@ -38,13 +38,8 @@ SOURCES = (
 _STAMP = hashlib.sha256(b"".join(path.read_bytes() for path in SOURCES)).digest()
 
 
-class _Cache(FunctionCache):  # type: ignore[misc]
-    """Numba's cache, changed through its private API, so setup.py caps its version."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        # Numba would notice a change only in the function's own file.
-        self._cache_file._source_stamp = _STAMP
+class _Cache(KernelCache):
+    """Keeps and loads no more than a kernel needs to run."""
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # Numba would load its whole compiler first: 0.25 s and 60 MB that a kernel never uses.
@@ -93,6 +88,5 @@ def byte(data: Bytes, at: int, offset: int) -> int:
 
 def kernel(function: _Function) -> _Function:
     """Compile a function that only Python calls, and keep the result on disk."""
-    compiled = njit(**_OPTIONS)(function)
-    compiled._cache = _Cache(function)
-    return cast(_Function, compiled)
+    # Numba would notice a change only in the function's own file.
+    return cached(function, _Cache(function, _STAMP), **_OPTIONS)
