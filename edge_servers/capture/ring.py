@@ -29,7 +29,8 @@ FilterStep = tuple[int, int, int, int]
 _Result = TypeVar("_Result")
 _OWNED_BY_KERNEL, _OWNED_BY_USER, _VLAN_VALID = 0, 1, 1 << 4
 
-_BLOCK_SIZE, _BLOCKS = 1 << 15, 512
+# A block is whole pages, and some Arm kernels have pages of 64 KiB.
+_BLOCK_SIZE, _BLOCKS = max(1 << 15, mmap.PAGESIZE), 512
 _SMALLEST_ENTRY = 64
 # A block is handed over when full, or after this long. So the ring holds 2 s of light traffic.
 _RETIRE_MS = 4

@@ -1,4 +1,7 @@
+import inspect
+import mmap
 import os
+import runpy
 import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -79,7 +82,7 @@ def test_only_frames_for_the_given_address_are_read(unfiltered, send):
 
 @on_a_veth_pair
 def test_packets_that_find_no_room_are_counted_and_reading_goes_on(ring, send):
-    frame, count = copy(1, size=200), 100_000
+    frame, count = copy(1, size=200), len(ring._data) // 160
     for _ in range(count):
         send(frame)
     kept, missed = len(drain(ring)), ring.missed()
@@ -120,6 +123,12 @@ def test_frames_that_the_kernel_has_written_over_are_not_recent(ring, send):
     drain(ring)
     assert len(ring.recent(1 << 20)[1]) == 1
     frame = copy(8, size=1000)
-    for _ in range(80_000):
+    for _ in range(len(ring._data) // 200):
         send(frame)
     assert len(ring.recent(1 << 20)[1]) == 0
+
+
+@pytest.mark.parametrize("page", [4096, 16384, 65536])
+def test_a_block_of_the_ring_is_whole_pages(page, monkeypatch):
+    monkeypatch.setattr(mmap, "PAGESIZE", page)
+    assert runpy.run_path(inspect.getfile(Ring))["_BLOCK_SIZE"] % page == 0
