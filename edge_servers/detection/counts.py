@@ -65,10 +65,11 @@ COUNTED = {
     "same_request": "requests of any kind as long as the client's last to that service",
     "waited": "seconds for which requests waited, counted when they are answered or given up",
     "guessed": "logins refused at a web form, by the same page again and again",
+    "arranged": "datagrams in a flow that a connection just arranged, and nothing has refused",
+    "crafted": "stateless packets that no system's stack writes, or that hold only filling",
     # Never features.
     "offered": "SYNs answered so soon that their client cannot have given up",
     "novel": "flows to a service that their client has not asked before",
-    "crafted": "stateless packets that no system's stack writes, or that hold only filling",
     "idle": "connections left waiting in which the client has said nothing",
     "dripping": "connections whose first HTTP request comes in parts",
     "shut": "connections whose client keeps its window shut",

@@ -10,11 +10,11 @@ from edge_servers.detection.counts import COLUMN, SOURCE, STEPS, TARGET
 from edge_servers.detection.usage import OVERLOAD, SLACK, SURGE, most_flows
 from edge_servers.kernels import Records
 
-__all__ = ["FEATURES", "STEPS", "VERSION", "encode"]
+__all__ = ["FEATURES", "RETIRED", "STEPS", "VERSION", "encode"]
 
-VERSION = 3
+VERSION = 4
 """Raise it when features are added. They go at the end, so an older model reads the first ones."""
-EARLIER_WIDTHS = {1: 60, 2: 66}
+EARLIER_WIDTHS = {1: 60, 2: 66, 3: 76}
 """The earlier versions whose features are the first of these, and how many each has."""
 
 Floats = NDArray[np.float32]
@@ -89,18 +89,27 @@ _SURGES = (
     ("stateless", "usual_packets", "usual_packets"),
     ("stateless", "service_packets", "service_packets"),
 )
+_GATED = (*(f"log_{count}_over_{usual}" for count, usual, _ in _SURGES), "is_outage")
+_SENDERS_SHARES = ("crafted", "arranged")
 
 FEATURES = (
     *(f"is_{name}" for name in _KINDS),
     *(f"log_{of}_per_{per}" if per else f"log_{of}" for of, _, per in _AMOUNTS),
     *(f"log_total_{amount.of}" for amount in _TOTALS),
     *(f"{part}_of_{whole}" for part, whole in _SHARE_PAIRS),
-    *(f"log_{count}_over_{usual}" for count, usual, _ in _SURGES),
-    *("is_outage", "is_harm", "repeated_of_opened"),
+    *(*_GATED, "is_harm", "repeated_of_opened"),
     *("log_new_requests_per_seconds", "log_new_queries_per_seconds", "log_total_new_queries"),
     *("log_total_harmful_requests", "log_harmful_waited_per_seconds", "same_of_harmful_requests"),
     *("is_harmful_crowd", "log_total_refused_flood", "log_total_overload", "log_total_guessed"),
+    *(*(f"log_surge_over_{usual}" for _, usual, _ in _SURGES), "is_down"),
+    *(f"{part}_of_stateless" for part in _SENDERS_SHARES),
 )
+RETIRED = (
+    *("to_login_of_opened", "from_service_of_opened"),
+    *("numbered_of_stateless", "from_https_of_stateless", *_GATED),
+)
+"""Kept for earlier detectors. The starter gives them no weight: they rest on lists of ports, on
+payloads that a sender may write to be excused, or on a fixed bound."""
 
 _SHORTEST_SECONDS, _LARGEST = 0.002, 2.0
 _AMOUNT_COLUMNS = [COLUMN[amount.of] for amount in _AMOUNTS]
@@ -113,6 +122,7 @@ _PARTS, _WHOLES = ([COLUMN[name] for name in names] for names in zip(*_SHARE_PAI
 _SURGE_COUNTS, _SURGE_USUALS, _SURGE_KNOWN = (
     [COLUMN[name] for name in names] for names in zip(*_SURGES, strict=True)
 )
+_SENDERS_PARTS = [COLUMN[name] for name in _SENDERS_SHARES]
 _LARGE_SURGE = 30
 _LARGE_LOADS = np.log1p(np.array([500, 2000, 500, 30, 10, 1, 1, 500, 500, 15], "f4"))[:, None, None]
 _FASTER_THAN_VIDEO = 1000
@@ -129,7 +139,9 @@ def encode(talkers: Records, counts: Floats) -> Floats:
     amounts = np.minimum(np.log(1 + np.maximum(amounts, 0)) * _SCALES[:, None, None], _LARGEST)
     shares = np.clip(columns[_PARTS] / np.maximum(columns[_WHOLES], 1), 0, 1)
     is_udp, is_target = talkers["proto"] == p.UDP, talkers["view"] == TARGET
-    site = _site(columns), _loads(columns, is_udp, is_target)
+    earlier, past = _site(columns)
+    senders = np.minimum(columns[_SENDERS_PARTS] / np.maximum(columns[COLUMN["stateless"]], 1), 1)
+    site = earlier, _loads(columns, is_udp, is_target), past, senders
     features = np.concatenate([kinds, amounts, shares, *site], dtype=np.float32)
     return np.ascontiguousarray(features.transpose(2, 1, 0))
 
@@ -139,22 +151,25 @@ def padded(x: NDArray[Any]) -> NDArray[Any]:
     return np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, len(FEATURES) - x.shape[-1])])
 
 
-def _site(columns: Floats) -> Floats:
-    """What the site's tables add. With empty tables it is all zero, but for repeated SYNs."""
+def _site(columns: Floats) -> tuple[Floats, Floats]:
+    """What the site's tables add, in version 2 and in version 4.
+
+    With empty tables it is all zero, but for repeated SYNs.
+    """
     offered = np.maximum(columns[_SURGE_COUNTS] - columns[COLUMN["repeated"]], 0)
     rates = offered / np.maximum(columns[COLUMN["seconds"]], _SHORTEST_SECONDS)
     surges = np.log1p(rates / (columns[_SURGE_USUALS] + 1)) / np.log1p(_LARGE_SURGE)
     surges = np.minimum(surges, _LARGEST) * (columns[_SURGE_KNOWN] > 0)
     outage = columns[COLUMN["outage"]] * (columns[COLUMN["usual_packets"]] > 0)
     repeated = columns[COLUMN["repeated"]] / np.maximum(columns[COLUMN["opened"]], 1)
-    # A good past excuses retries, and more of them once a server has failed. It does not excuse a
-    # surge of flows that nothing answers or refuses, so such a sender is judged as a stranger.
+    past = np.concatenate([surges, [outage]])
+    # Version 2 hides the past of a sender whose flows surge, and are neither answered nor refused.
     most = most_flows(columns[COLUMN["usual_flows"]])
     is_surge = rates[0] > np.where(outage > 0, SURGE * most, most)
     is_failing = columns[COLUMN["failed"]] > columns[COLUMN["opened"]] / 2
     is_silent = is_failing & (columns[COLUMN["refused"]].sum(axis=0) == 0)
-    surges, outage = (one * ~(is_surge & is_silent) for one in (surges, outage))
-    return np.concatenate([surges, [outage, columns[COLUMN["harm"]], np.minimum(repeated, 1)]])
+    gated = past * ~(is_surge & is_silent)
+    return np.concatenate([gated, [columns[COLUMN["harm"]], np.minimum(repeated, 1)]]), past
 
 
 def _loads(columns: Floats, is_udp: NDArray[np.bool_], is_target: NDArray[np.bool_]) -> Floats:

@@ -133,7 +133,7 @@ def on_client_packet(seen: Record, packet: Record, flow: Record, state: Record, 
         seen.out_of_turn = state.client_spoke_last and not (is_same_datagram and state.counting)
         if not is_same_datagram:
             state.counting = _counts_up(seq_step, ack_step) or _is_transport_stream(packet)
-        is_wanted = state.agreed and not state.refused
+        seen.arranged = is_wanted = state.agreed and not state.refused
         seen.numbered = packet.proto != p.TCP and (state.counting or is_wanted)
         seen.from_https = packet.proto == p.UDP and packet.src_port == _HTTPS
         if packet.content == p.DNS_QUERY:

@@ -1,6 +1,6 @@
 """Training a detector on labelled windows, wherever they came from."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from edge_servers.capture.packet import ATTACK, BENIGN
 from edge_servers.detection.counts import STEPS
-from edge_servers.detection.features import Floats
+from edge_servers.detection.features import FEATURES, Floats
 from edge_servers.detection.model import METADATA, rehearsal_arrays
 from edge_servers.detection.pipeline import Windows
 from edge_servers.kernels import Records
@@ -67,16 +67,22 @@ def fit(
     steps: int,
     seed: int,
     start: Floats | None = None,
+    ignored: Sequence[str] = (),
 ) -> Model:
-    """A detector for all three cells, with a sample of the examples for edges to rehearse."""
+    """A detector for all three cells, with a sample of the examples for edges to rehearse.
+
+    The features in ``ignored`` get no weight. That needs the built-in nets, whose first variable
+    weighs the features.
+    """
     from flids_core.learning.export import build_model
     from flids_core.learning.net import Net, cosine_decay
 
     net, y = Net(architecture, CELLS), data.is_attack.astype(np.float32)
     net.weights = architecture.initial_weights(seed) if start is None else start
     rate = _BLANK_RATE if start is None else _TUNING_RATE
+    is_read = np.isin(FEATURES, ignored, invert=True)
     net.fit(
-        data.x,
+        data.x * is_read if ignored else data.x,
         y,
         steps=steps,
         batch_size=_BATCH,
@@ -87,4 +93,7 @@ def fit(
     )
     sample = np.random.default_rng(seed).permutation(len(y))[:_REHEARSED]
     arrays = rehearsal_arrays(data.x[sample], y[sample])
-    return build_model(architecture, net.weights, metadata=METADATA, arrays=arrays)
+    weights = net.weights.copy()
+    if ignored:
+        architecture.parts(weights)[0][~is_read] = 0
+    return build_model(architecture, weights, metadata=METADATA, arrays=arrays)
