@@ -90,6 +90,7 @@ LEVELS = {
     "outage": "the service has stopped answering, and its load did not rise first",
     "harm": "the service's load rose, and then its other clients were kept waiting",
     "newcomer": "the sender came, or surged, with a load that strains the service",
+    "unwelcome": "a web form answers the sender otherwise than the clients that it let in",
     "forged": "another host owns the source address",
     "relayed": "the sender is beyond a router or, in a file, beyond what may be an uplink",
 }

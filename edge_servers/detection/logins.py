@@ -1,7 +1,8 @@
 """Refused logins at a web form, which answers a wrong password with an ordinary page.
 
 A client that has logged in goes on to other pages. One that guesses stays at the form, changes
-what it sends, and gets the same page back each time.
+what it sends, and gets the same page back each time. So does a script that logs in to many
+accounts, but its page is the one that the form's other clients got before they went on.
 """
 
 from edge_servers.capture import packet as p
@@ -10,29 +11,37 @@ from edge_servers.kernels import Record, inlined
 _DOUBTED, _REFUSED, _MOST = 2, 12, 24
 """Such answers in a row after which they are no success, after which they are refusals."""
 _OTHER_PAGE = 2
-_FULL_SEGMENT = 1400
+_FULL_SEGMENT, _NO_PAGE = 1400, 0xFFFF
+_SAME_PAGE_BYTES = 64
+"""One page may differ by this much from one user to the next."""
+_LARGEST_LEAD = 32
 
 
 @inlined
-def on_request(client: Record, packet: Record, state: Record, seen: Record) -> None:
+def on_request(
+    client: Record, service: Record, packet: Record, state: Record, seen: Record
+) -> None:
     state.logs_in = packet.content == p.LOGIN_ATTEMPT
     if state.logs_in or packet.content == p.LOGIN_PAGE:
         client.logins_vary |= client.logins > 0 and not seen.same_request
-    elif client.logins:
+    else:
+        if client.is_at_form and not is_doubted(client):
+            _vote_for_welcome(service, client.login_answer)
         client.logins = max(client.logins - _OTHER_PAGE, 0)
         client.logins_vary &= client.logins > 0
+    client.is_at_form = False
 
 
 @inlined
 def on_answer(client: Record, packet: Record, seen: Record) -> None:
     """The answer to an attempt. A redirect is how most forms let a client in."""
-    size = min(packet.payload, _FULL_SEGMENT)
-    if packet.content == p.NO_PAGE:
+    size = _NO_PAGE if packet.content == p.NO_PAGE else min(packet.payload, _FULL_SEGMENT)
+    if size == _NO_PAGE:
         client.logins = 0
     else:
         is_same = size == client.login_answer
         client.logins = min(client.logins + 1, _MOST) if is_same else client.logins // 2
-    client.login_answer = size
+    client.login_answer, client.is_at_form = size, True
     if client.logins_vary and client.logins >= _REFUSED:
         seen.guessed = seen.denied = seen.events = 1
 
@@ -40,3 +49,23 @@ def on_answer(client: Record, packet: Record, seen: Record) -> None:
 @inlined
 def is_doubted(client: Record) -> bool:
     return bool(client.logins_vary and client.logins >= _DOUBTED)
+
+
+@inlined
+def is_unwelcome(client: Record, service: Record) -> bool:
+    is_known = service.welcome_lead > 0 and client.login_answer > 0
+    return bool(is_known and not _is_same_page(client.login_answer, service.welcome))
+
+
+@inlined
+def _is_same_page(size: int, other: int) -> bool:
+    return max(size, other) - min(size, other) <= _SAME_PAGE_BYTES
+
+
+@inlined
+def _vote_for_welcome(service: Record, answer: int) -> None:
+    """A majority vote, since some users give up after a refusal and go elsewhere."""
+    if not service.welcome_lead:
+        service.welcome = answer
+    step = 1 if _is_same_page(answer, service.welcome) else -1
+    service.welcome_lead = min(service.welcome_lead + step, _LARGEST_LEAD)

@@ -30,6 +30,8 @@ _HARMFUL_SECONDS, _UNRELENTING_SECONDS = 0.75, 1.5
 # A browser has six connections to a server, asks for each thing once, and then its user reads.
 _BROWSER_CONNECTIONS, _FEWEST_REPEATS, _LARGEST_PAGE, _ALWAYS_WAITING = 8, 15, 300, 0.7
 _FASTEST_RECONNECTION = 5
+_LOGIN_EXCHANGES = 2.5
+"""A name and a password. A client that was let in goes on to ask for something, or to log out."""
 
 
 @dataclass(frozen=True)
@@ -87,9 +89,7 @@ def respond(episode: Episode, is_host_port: bool) -> Response:
         is_shared = seen.view == TARGET and seen.whole_window["proven"] >= _HONEST_CROWD
         return "drop" if seen.is_proven or (is_host_port and not is_shared) else "limit"
     if seen.level("harm") and _causes_harm(episode):
-        # A limit counts packets, and a small server can be kept busy by fewer than any limit.
-        is_stranger = seen.is_proven and not seen.level("usual_packets")
-        return "drop" if is_stranger and episode["seconds"] >= _UNRELENTING_SECONDS else "limit"
+        return "drop" if _hammers(episode) else "limit"
     if not episode.is_usual and _overwhelms(episode):
         return "limit"
     return "notice"
@@ -207,13 +207,15 @@ def _guesses_passwords(episode: Episode) -> bool:
     seen = episode.latest
     if seen.kind.name != AttackKind.PASSWORD_GUESSING or episode.is_usual:
         return False  # Everyone is refused while a directory is down.
+    if 2 * seen["guessed"] > seen["denied"] and not seen.level("unwelcome"):
+        return False  # For all that the edge knows, that page lets a client in.
     if seen.share("denied", "exchanges") >= 0.2:
         # A device with an old password tries that one, at the pace of its reconnections.
         is_same = episode["same_request"] >= episode["exchanges"] - 1
         return not is_same or episode["denied"] > _FASTEST_RECONNECTION * episode["seconds"]
     is_brief = seen.share("reply_bytes") < _BRIEF_BYTES and seen.share("closed") >= 0.5
     is_delayed = seen["delayed"] >= seen["events"] / 5 and not seen.level("usual_packets")
-    return is_delayed or (is_brief and seen["exchanges"] > 0)
+    return is_delayed or (is_brief and 0 < seen.share("exchanges") <= _LOGIN_EXCHANGES)
 
 
 _PROOFS: tuple[Callable[[Episode], bool], ...] = (
@@ -251,6 +253,18 @@ def _causes_harm(episode: Episode) -> bool:
         or (at_once > _BROWSER_CONNECTIONS and requests >= 2 * _FEWEST_REPEATS)
         or (requests >= _LARGEST_PAGE and (is_always_waiting or episode.load("requests") >= SLACK))
     )
+
+
+def _hammers(episode: Episode) -> bool:
+    """A stranger that goes on hurting others with one request, which no crawler or proxy does.
+
+    A limit counts packets, and a small server can be kept busy by fewer than any limit.
+    """
+    seen = episode.latest
+    is_stranger = seen.is_proven and not seen.level("usual_packets")
+    is_unfinished = episode["slow"] - episode["stalled"] >= _FEWEST_DRIPPING
+    is_pointless = is_unfinished or episode["same_request"] >= _MOST * episode["requests"]
+    return is_stranger and is_pointless and episode["seconds"] >= _UNRELENTING_SECONDS
 
 
 def _overwhelms(episode: Episode) -> bool:

@@ -15,7 +15,7 @@ from edge_servers.mapping import mapped
 from flids_core.messages.probes import mac_text
 from flids_core.messages.reports import MOST_BINDINGS, Binding, Role
 
-FORMAT = 2
+FORMAT = 3
 _TABLES = {
     "stations": (STATION, 1 << 13),
     "owners": (OWNER, 1 << 14),
@@ -35,14 +35,16 @@ _MAC_BITS = 2**48 - 1
 
 
 def _open(folder: Path) -> Records:
-    """A new file starts with what that of version 1 holds, and that one is kept."""
-    path, earlier = folder / f"site-v{FORMAT}.npy", folder / "site-v1.npy"
+    """A new file starts with what the newest earlier one holds, and that one is kept."""
+    path, *older = (folder / f"site-v{version}.npy" for version in range(FORMAT, 0, -1))
+    earlier = next((file for file in older if file.exists()), path)
 
     def migrated() -> Records:
         whole = np.zeros(1, _LAYOUT)
         assign_fields_by_name(whole, np.load(earlier))
-        for name in ("clients", "services"):  # Requests were not counted: none exceeded this.
-            whole[name]["usual_requests"] = whole[name]["usual_packets"]
+        if earlier == older[-1]:  # Version 1 did not count requests, but none exceeded this.
+            for name in ("clients", "services"):
+                whole[name]["usual_requests"] = whole[name]["usual_packets"]
         return whole
 
     return mapped(path, (1,), _LAYOUT, migrated if earlier.exists() and not path.exists() else None)

@@ -110,7 +110,7 @@ def learn(
         seen.same_request = client.last_request == min(packet.payload, _LARGEST_SIZE)
         client.last_request = min(packet.payload, _LARGEST_SIZE)
         if packet.starts_http:
-            logins.on_request(client, packet, state, seen)
+            logins.on_request(client, service, packet, state, seen)
     elif seen.exchanges and state.logs_in:
         logins.on_answer(client, packet, seen)
     is_success = _is_success(packet, flow, state, seen) and not logins.is_doubted(client)
@@ -217,6 +217,7 @@ def describe(site: SiteTables, talker: Record, levels: Record, now: float) -> No
     levels.was_served, levels.was_refused = sender.was_served, sender.refused_at > 0
     levels.answer_time, levels.usually_crafted = sender.answer_time, sender.is_crafted
     levels.outage = usage.is_down(sender if view == SOURCE else service, now)
+    levels.unwelcome = logins.is_unwelcome(sender, service)
     levels.harm = harm.is_harmed(service, now)
     is_new = view == TARGET or (talker.client >= 0 and harm.is_newcomer(sender, service, now))
     levels.newcomer = is_new and usage.is_strained(service, now)

@@ -32,6 +32,9 @@ USAGE = np.dtype(
         *((name, "u2") for name in ("last_request", "login_answer")),  # their sizes
         ("logins", "i2"),  # attempts at a web form that got the same page, less other pages
         ("logins_vary", "?"),
+        ("is_at_form", "?"),  # its latest request was an attempt, and has been answered
+        # A form's commonest answer to those who then went on, and its lead over all others.
+        *((name, "u2") for name in ("welcome", "welcome_lead")),
         ("answer_time", "f4"),  # from a flow's first packet to its first success
         ("was_served", "?"),  # in an earlier second; or its one-way traffic was accepted
         ("is_one_way", "?"),  # it is traffic that may need no answer

@@ -1,5 +1,7 @@
 """Floods that are answered are blocked when they hurt others, and their look-alikes never are."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scapy.layers.dns import DNS, DNSQR
@@ -69,6 +71,25 @@ def test_an_http_flood_that_keeps_others_waiting_is_dropped_in_three_seconds(sta
     drop = next(alert for alert in alerts if alert.action == "drop")
     assert drop.time - START - ONSET < 3
     assert "other clients were kept waiting" in drop.evidence
+
+
+@pytest.mark.parametrize("kept", [0, 100])
+def test_a_crawler_or_proxy_that_keeps_others_waiting_is_limited_and_never_dropped(starter, kept):
+    load = requests(6, 150, 0.6, STRANGER, kept=kept, size=PAGE[:900])
+    stopped = blocks(judge(starter, regulars(0.6), load))
+    assert {(str(one.match.src_ip), one.action) for one in stopped} == {(STRANGER, "limit")}
+
+
+def test_a_new_client_is_not_blamed_for_a_server_that_froze_and_never_served_it(starter):
+    past = requests(ONSET, 10, PROMPT, REGULARS, at=0, sources=5)
+    surge = requests(1, 200, PROMPT, "198.51.100.1", sources=100)
+    hurt = regulars(2, seconds=9)
+    waiting = requests(8, 10, 2, STRANGER, at=ONSET + 0.5, answer={"payload": 0})
+    asks = waiting[waiting["payload"] > 0]
+    asks["time"], asks["flags"], asks["payload"] = asks["time"] + 2, p.FIN | p.ACK, 0
+    alerts = after(starter, past, surge, hurt[hurt["time"] >= START + ONSET], waiting, asks)
+    own = [alert for alert in alerts if str(alert.match.src_ip) == STRANGER]
+    assert {alert.action for alert in own} == {"notice"}
 
 
 def test_each_source_of_a_flood_from_many_is_named_and_no_rule_catches_the_rest(starter):
@@ -151,9 +172,34 @@ def attempts(rate=20, size=PASSWORDS, **answer):
     return requests(200 / rate, rate, PROMPT, STRANGER, size=size, answer=answer, **fields)
 
 
+def logs_in(at, **answer):
+    """A user makes one attempt, and goes on to another page."""
+    ask = partial(requests, 1, 1, PROMPT, REGULARS, starts_http=True)
+    return mixed(ask(at=at, content=p.LOGIN_ATTEMPT, answer=answer), ask(at=at + 0.5))
+
+
 @pytest.mark.parametrize("rate", [1, 20, 500])
-def test_guessing_at_a_form_that_answers_200_is_dropped(starter, rate):
-    assert blocked(judge(starter, attempts(rate))) == {(STRANGER, "password_guessing")}
+@pytest.mark.parametrize("welcome", [{"content": p.NO_PAGE}, {"payload": 200}])
+def test_guessing_at_a_form_that_answers_200_is_dropped(starter, rate, welcome):
+    users = logs_in(1, **welcome), logs_in(2), logs_in(3, **welcome)  # The second gives up.
+    assert blocked(judge(starter, *users, attempts(rate))) == {(STRANGER, "password_guessing")}
+
+
+@pytest.mark.parametrize("sizes", [[], [900], [880, 300, 930]])
+def test_a_script_that_may_be_logging_in_to_many_accounts_gets_a_notice(sizes):
+    users = [logs_in(at, payload=size) for at, size in enumerate(sizes)]
+    assert {alert.action for alert in judge(SUSPECTS_ALL, *users, attempts())} == {"notice"}
+
+
+@pytest.mark.parametrize(("turns", "is_blocked"), [(2, True), (4, False)])
+def test_a_script_that_gets_further_than_a_mailboxs_password_is_not_guessing(turns, is_blocked):
+    first = requests(10, 20, 1e-3, STRANGER, size=20, dst_port=110, answer={"payload": 20})
+    parts = [first]
+    for turn in range(1, turns):
+        parts.append(first[first["payload"] > 0])
+        parts[-1]["time"] += turn * 2e-3
+    parts[-1]["flags"][p.sent_to(parts[-1], STRANGER)] |= p.FIN
+    assert bool(blocks(judge(SUSPECTS_ALL, *parts))) == is_blocked
 
 
 def test_logins_that_may_have_worked_are_no_refusals():
@@ -165,7 +211,7 @@ def test_logins_that_may_have_worked_are_no_refusals():
         "followed by other pages": [attempts(), pages],
     }
     for name, parts in honest.items():
-        assert not blocks(judge(SUSPECTS_ALL, *parts)), name
+        assert not blocks(judge(SUSPECTS_ALL, logs_in(1, payload=50), *parts)), name
 
 
 @pytest.mark.parametrize(("size", "is_blocked"), [(PASSWORDS - 130, True), (30, False)])
@@ -221,17 +267,18 @@ def test_nothing_that_a_sender_writes_excuses_a_refused_or_overwhelming_flood(st
         assert blocks(alerts)[0].time - START - 10 < 1
 
 
-def test_the_tables_of_version_1_carry_over(tmp_path):
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_tables_of_an_earlier_version_carry_over(tmp_path, version):
     site = SiteMemory(tmp_path)
     Pipeline(site=site).feed(steady())
-    whole = np.load(tmp_path / "site-v2.npy")
+    whole = np.load(tmp_path / "site-v3.npy")
     kept = ("born", "began", "served_at", "seconds", "usual_flows", "usual_packets", "was_served")
     row = np.dtype([(name, USAGE[name]) for name in kept])
     kinds = [(name, whole.dtype[name]) for name in whole.dtype.names]
     old = np.zeros(1, [(n, row if k.base == USAGE else k.base, k.shape) for n, k in kinds])
     for name, kind in kinds:
         old[name] = whole[name][list(kept)] if kind.base == USAGE else whole[name]
-    (tmp_path / "site-v2.npy").unlink()
-    np.save(tmp_path / "site-v1.npy", old)
+    (tmp_path / "site-v3.npy").unlink()
+    np.save(tmp_path / f"site-v{version}.npy", old)
     later = Pipeline(site=SiteMemory(tmp_path)).feed(steady(1, at=5000))
     assert later.counts[-1, -1, COLUMN["usual_flows"]] == pytest.approx(50, rel=0.1)
