@@ -15,7 +15,7 @@ SMALL = Past(alerts=100, ended_blocks=100, rounds=20), 5
 LARGE = Past(alerts=1_000_000, ended_blocks=100_000, rounds=10_000), 1000
 """A past, and the live blocks on each of six switches."""
 QUICK_SECONDS = 0.3
-WAITS_FOR_EDGES = "flids label attack"
+WAITS_FOR_EDGES, LABEL_SECONDS = "flids label attack", 0.4
 
 
 def waits(past: Past, live_blocks: int, repeats: int) -> dict[str, dict[str, float]]:
@@ -50,7 +50,8 @@ def measure() -> Iterator[Row]:
 
     for name in ("flids --help", "flids status", "flids alerts"):
         yield row(f"`{name}`", "command", name, QUICK_SECONDS)
-    yield row(f"`{WAITS_FOR_EDGES}`, which waits for the edges", "command", WAITS_FOR_EDGES)
+    what = f"`{WAITS_FOR_EDGES}`, which waits for the edges"
+    yield row(what, "command", WAITS_FOR_EDGES, LABEL_SECONDS)
     for name in list(large["alert to rule"]):
         yield row(f"alert to rule, {name}", "alert to rule", name)
     for kind, times in large.items():

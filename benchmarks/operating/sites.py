@@ -147,8 +147,6 @@ class Line:
             if news := json.loads(await self.ask("POST /verdicts", json.dumps(poll)) or "{}"):
                 windows = {verdict["id"]: 0 for verdict in news["verdicts"]}
                 poll = {"revision": news["revision"], "windows": windows}
-            else:
-                await asyncio.sleep(2)
 
     async def keep_asking_for_rounds(self) -> None:
         while True:

@@ -16,10 +16,9 @@ from edge_servers.labels.history import History
 from edge_servers.labels.notebook import Notebook
 from edge_servers.mapping import set_aside
 from flids_core.errors import FlidsError
-from flids_core.messages.verdicts import VerdictPoll, Verdicts
+from flids_core.messages.verdicts import POLL_SECONDS, VerdictPoll, Verdicts
 from flids_core.problems import ProblemLog
 
-POLL_SECONDS = 2.0
 SAVE_SECONDS = 300.0
 """For the summary alone. What a crash loses of it is read from the history again."""
 WINDOWS_A_VERDICT = 64
@@ -95,8 +94,12 @@ class Labeller:
                         both = book.windows[verdict.id], self._history.fitting(verdict)
                         book.windows[verdict.id] = _thinned(np.concatenate(both))
                 self._has_news = True
+        self._save(now)
+
+    def _save(self, now: float) -> None:
+        with self._lock:
             if self._has_news and now >= self._save_due:
-                book.save(self._folder)
+                self._notebook.save(self._folder)
                 self._has_news, self._save_due = False, now + SAVE_SECONDS
 
     def lessons(self, background: Sequence[tuple[Floats, bool]]) -> list[Lesson]:
@@ -141,19 +144,28 @@ class Labeller:
     def follow(self, client: httpx.Client) -> None:
         """For ever. The rounds already tell the log when the controller is away."""
         problems = ProblemLog("%s Verdicts are kept in memory until it can be.")
+        is_awaited = False
         while True:
+            started = time.monotonic()
             try:
-                self.keep_up(time.monotonic())
+                # After a verdict the operator waits for the counts, so the summary comes later.
+                (self._save if is_awaited else self.keep_up)(started)
             except FlidsError as error:
                 problems.add(str(error), time.monotonic())
-            try:
-                answer = client.post("/verdicts", content=self.poll.model_dump_json())
-                if answer.raise_for_status().content:
-                    self.take(Verdicts.model_validate_json(answer.content))
-                    continue
-            except httpx.HTTPError:
-                self._revision = None
-            time.sleep(POLL_SECONDS)
+            if not (is_awaited := self._fetch(client)):
+                time.sleep(max(0, started + POLL_SECONDS - time.monotonic()))
+
+    def _fetch(self, client: httpx.Client) -> bool:
+        """Whether the verdicts changed while the controller held the poll."""
+        try:
+            answer = client.post("/verdicts", content=self.poll.model_dump_json())
+            news = answer.raise_for_status().content
+        except httpx.HTTPError:
+            self._revision = None
+            return False
+        if news:
+            self.take(Verdicts.model_validate_json(news))
+        return bool(news)
 
 
 def _thinned(windows: Records) -> Records:

@@ -12,7 +12,8 @@ from flids_core.messages.alerts import PROTOCOLS, Match
 from flids_core.messages.verdicts import OnAlert, OnTalker
 
 ANSWER_SECONDS = 4.0
-"""An edge polls every two seconds."""
+"""An edge answers at once, unless its trainer is starting or is short of processor time."""
+FIRST_PAUSE, LONGEST_PAUSE = 0.01, 0.2
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
@@ -55,11 +56,14 @@ def talker(source: str | None, dest: str | None, protocol: str | None, port: int
 
 
 def give(operator: Operator, word: OnAlert | OnTalker) -> dict[str, Any]:
-    """Waits a moment for the edges, since a verdict that fits no window teaches nothing."""
+    """Waits for the edges that are up, since a verdict that fits no window teaches nothing."""
     verdict: dict[str, Any] = operator.send("POST", "verdicts", word.model_dump(mode="json"))
-    deadline = time.monotonic() + ANSWER_SECONDS
-    while None in verdict["windows"].values() and time.monotonic() < deadline:
-        time.sleep(0.2)
+    deadline, pause = time.monotonic() + ANSWER_SECONDS, FIRST_PAUSE
+    edges = operator.get("status")["edges"]
+    awaited = [edge for edge in verdict["windows"] if edges[edge]["state"] == "reporting"]
+    while None in map(verdict["windows"].get, awaited) and time.monotonic() < deadline:
+        time.sleep(pause)
+        pause = min(1.5 * pause, LONGEST_PAUSE)
         verdict |= next((v for v in operator.get("verdicts") if v["id"] == verdict["id"]), {})
     return verdict
 

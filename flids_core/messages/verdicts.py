@@ -8,6 +8,8 @@ from flids_core.messages.alerts import Alert, AlertId, Match
 from flids_core.schema import Frozen
 
 MOST_VERDICTS = 500
+POLL_SECONDS = 2.0
+"""How long the controller holds an edge's poll, unless the verdicts change."""
 Time = Annotated[float, Field(ge=0, le=2.5e11)]
 """Seconds since 1970, up to a date that can still be printed."""
 

@@ -2,7 +2,7 @@
 
 from flask import Blueprint, Response, g, request
 
-from flids_core.messages.verdicts import VerdictPoll
+from flids_core.messages.verdicts import POLL_SECONDS, VerdictPoll
 from ryu_apps.controller import Controller
 
 LONGEST_POLL = 32 * 1024
@@ -15,7 +15,7 @@ def edge_routes(controller: Controller) -> Blueprint:
     def poll() -> Response:
         request.max_content_length = LONGEST_POLL
         news = controller.enforcer.verdicts.answer(
-            g.edge, VerdictPoll.model_validate_json(request.data)
+            g.edge, VerdictPoll.model_validate_json(request.data), wait=POLL_SECONDS
         )
         if news is None:
             return Response(status=204)

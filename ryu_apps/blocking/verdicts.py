@@ -1,6 +1,7 @@
 """Keeps the operator's verdicts until they are withdrawn, and hands them to the edges."""
 
 import logging
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -31,6 +32,7 @@ class VerdictBook:
         self._edges, self._store = settings.edges, store
         self._standing = store.state("verdicts", Verdicts.model_validate_json) or Verdicts()
         self._windows: dict[str, dict[int, int]] = {}
+        self._changed = threading.Condition()
 
     def __iter__(self) -> Iterator[Verdict]:
         return iter(self._standing.verdicts)
@@ -72,11 +74,12 @@ class VerdictBook:
     def pardons(self, edge: str, alert: Alert) -> bool:
         return any(verdict.pardons(edge, alert) for verdict in self._standing.verdicts)
 
-    def answer(self, edge: str, poll: VerdictPoll) -> Verdicts | None:
-        """The verdicts that are for this edge, unless it has them."""
+    def answer(self, edge: str, poll: VerdictPoll, wait: float = 0) -> Verdicts | None:
+        """The verdicts that are for this edge, unless it has them and none comes in ``wait``."""
         self._windows[edge] = poll.windows
-        if poll.revision == self._standing.revision:
-            return None
+        with self._changed:
+            if not self._changed.wait_for(lambda: poll.revision != self._standing.revision, wait):
+                return None
         own = tuple(v for v in self._standing.verdicts if v.edge in (None, edge))
         return Verdicts(revision=self._standing.revision, verdicts=own)
 
@@ -96,6 +99,8 @@ class VerdictBook:
     def _change(self, verdicts: list[Verdict], action: str, verdict: Verdict) -> None:
         changed = Verdicts(revision=self._standing.revision + 1, verdicts=tuple(verdicts))
         self._store.save_state("verdicts", changed.model_dump_json().encode())
-        self._standing = changed
+        with self._changed:
+            self._standing = changed
+            self._changed.notify_all()
         word = "attack" if verdict.attack else "benign"
         log.info("%s %d: %s is %s", action, verdict.id, verdict.match, word)

@@ -1,3 +1,6 @@
+import sys
+
+import httpx
 import pytest
 
 from edge_servers.labels import history
@@ -5,7 +8,7 @@ from edge_servers.labels.labeller import Labeller
 from edge_servers.labels.notebook import Notebook
 from edge_servers.labels.suggestions import suggest
 from flids_core.errors import FlidsError
-from flids_core.messages.verdicts import Verdicts
+from flids_core.messages.verdicts import VerdictPoll, Verdicts
 from tests.edge_servers.handmade import scoring
 
 HONEST = {"answered": 9, "replies": 9, "stateless": 9}
@@ -38,6 +41,24 @@ def summary(lessons):
 def test_without_a_verdict_nothing_is_taken_for_benign(tmp_path, see, background):
     see(1, 20, **HONEST)
     assert teach(tmp_path).lessons(background) == []
+
+
+def test_a_verdict_is_saved_and_its_windows_are_counted_with_no_pause(
+    tmp_path, see, verdict, monkeypatch
+):
+    see(1, 10, **FLOOD)
+    news, told = [Verdicts(revision=1, verdicts=(verdict(1),)).model_dump_json(), ""], []
+
+    def controller(request):
+        saved = list(Notebook.load(tmp_path).windows)
+        told.append((VerdictPoll.model_validate_json(request.content).windows, saved))
+        return httpx.Response(200, content=news.pop(0))
+
+    monkeypatch.setattr("time.sleep", sys.exit)
+    client = httpx.Client(base_url="http://127.0.0.1", transport=httpx.MockTransport(controller))
+    with pytest.raises(SystemExit):
+        Labeller(tmp_path).follow(client)
+    assert told == [({}, []), ({1: 10}, [1])]
 
 
 def test_a_verdict_spreads_to_like_windows_only_and_at_a_lower_weight(

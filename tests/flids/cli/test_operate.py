@@ -130,3 +130,8 @@ def test_a_backup_of_a_running_controller_holds_its_latest_change(home, tmp_path
     copy = Site(tmp_path / "copy").controller
     assert [one.note for one in Controller(copy).enforcer.overrides.exemptions] == ["kept"]
     assert not (copy.folder.stat().st_mode | copy.store_file.stat().st_mode) & 0o077
+
+
+def test_a_verdict_names_the_edges_that_are_down_and_does_not_wait_for_them(home, monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda _: pytest.fail("it waited"))
+    assert "Not yet fetched by edge1, " in run(home, "label attack --source 10.0.0.1").stdout

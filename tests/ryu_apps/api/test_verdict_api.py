@@ -1,4 +1,5 @@
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -101,6 +102,15 @@ def test_an_edge_gets_its_own_verdicts_once_and_says_what_they_fitted(running):
     assert running.poll("edge1", 2, {1: 5, 2: 0}) is None
     listed = [verdict["windows"] for verdict in running.api.get("/api/verdicts").json]
     assert listed == [{"edge1": 0, "edge2": None}, {"edge1": 5}]
+
+
+def test_a_held_poll_is_answered_by_the_next_verdict(running):
+    with ThreadPoolExecutor(1) as edge:
+        held = edge.submit(running.book.answer, "edge1", VerdictPoll(revision=0, windows={}), 60)
+        with pytest.raises(TimeoutError):
+            held.result(0.05)
+        running.api.post("/api/verdicts", json=TALKER)
+        assert len(held.result(30).verdicts) == 1
 
 
 @pytest.mark.parametrize(
