@@ -36,6 +36,7 @@ SAMPLE_ROWS = 100_000
 MEAN_STEPS = 256
 MOST_THRESHOLDS, CANDIDATES_PER_RAMP = 128, 16
 SIGN = np.uint32(1 << 31)
+TENSOR_ALIGNMENT = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,7 @@ class Encoding:
         if self.ramps["column"].min() < 0 or self.ramps["column"].max() >= rows.shape[1]:
             raise ValueError("these rows lack a column that the encoding reads")
         places = _ranks(rows) if self.scale == "quantile" else np.nan_to_num(rows)
-        inputs = np.empty((len(rows), len(self)), dtype=np.float32)
+        inputs = _aligned(len(rows) * len(self)).reshape(len(rows), len(self))
         fields = (np.ascontiguousarray(self.ramps[name]) for name in RAMP.names or ())
         _climb(np.ascontiguousarray(places, dtype=np.float64), *fields, inputs)
         return inputs[:, None, :]
@@ -156,10 +157,17 @@ def _quantiles(
     return [np.unique(found[column == at]).astype(np.uint32) for at in range(len(shares))]
 
 
+def _aligned(size: int) -> Floats:
+    """Empty, and at an address from which TensorFlow reads it without a copy."""
+    spare = np.empty(4 * size + TENSOR_ALIGNMENT, np.uint8)
+    return spare[-spare.ctypes.data % TENSOR_ALIGNMENT :][: 4 * size].view(np.float32)
+
+
 def _ranks(values: Floats) -> NDArray[np.uint32]:
     """Each value's place among all float32 numbers: a logarithm with no unit. A gap comes first."""
     bits = (values + np.float32(0)).view(np.uint32)
-    return np.where(np.isnan(values), np.uint32(0), np.where(bits & SIGN, ~bits, bits | SIGN))
+    flips = (bits.view(np.int32) >> 31).view(np.uint32) | SIGN
+    return np.asarray((bits ^ flips) * ~np.isnan(values))
 
 
 def _values(ranks: NDArray[np.uint32]) -> Floats:
@@ -170,8 +178,12 @@ def _values(ranks: NDArray[np.uint32]) -> Floats:
 def _climb(
     places: Any, column: Any, start: Any, slope: Any, stop: Any, mean: Any, inputs: Any
 ) -> None:
+    """Gathering has a loop of its own, so that the arithmetic is done on many inputs at once."""
+    gathered = np.empty(len(column))
     for row in range(len(places)):
         for at in range(len(column)):
-            place = places[row, np.uint32(column[at])]
+            gathered[at] = places[row, np.uint32(column[at])]
+        for at in range(len(column)):
+            place = gathered[at]
             height = min(max((place - start[at]) * slope[at], 0.0), 1.0)
-            inputs[row, at] = height * (place <= stop[at]) - mean[at]
+            inputs[row, at] = (height if place <= stop[at] else 0.0) - mean[at]

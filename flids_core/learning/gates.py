@@ -48,7 +48,8 @@ class Gates:
             return ops.concatenate(gates, axis=-1)
 
         weights = list(parts)
-        weights[self._cell] = map(own, parts[self._cell])
+        if cell != "lstm":
+            weights[self._cell] = map(own, parts[self._cell])
         if self._architecture.steps == 1:
             width = weights[self._recurrent].shape[1]
             shape = width // len(GATES[cell]), width

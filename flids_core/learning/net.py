@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from flids_core.errors import FlidsError
 from flids_core.federation.strategy import Proximal
 from flids_core.learning.architecture import Architecture, Floats
-from flids_core.learning.graphs import descent, scoring_graph
+from flids_core.learning.graphs import DescentState, descent, scoring_graph
 from flids_core.site.cells import Cell
 
 # Rows handed to TensorFlow in one call. It bounds memory, and how long Ctrl-C has to wait.
@@ -80,18 +80,24 @@ class Net:
         seeds = np.random.default_rng(seed).integers(2**31, size=steps, dtype=np.int32)
 
         term = proximal or Proximal(0.0, self.weights)
-        mu, anchor = np.float32(term.mu), np.asarray(term.anchor, np.float32)
+        penalties = (
+            np.float32(weight_decay),
+            np.float32(term.mu),
+            np.asarray(term.anchor, np.float32),
+        )
+        numbers = np.arange(1, steps + 1, dtype=np.float32)
+        optimiser = descent(self.architecture, self._cells, batch_size)
+        state = DescentState.at(self.weights)
         total, stride = 0.0, max(1, ROWS_PER_CALL // batch_size)
-        with descent(self.architecture, self._cells, weight_decay) as optimiser:
-            optimiser.start(self.weights)
-            for start in range(0, steps, stride):
-                span = slice(start, start + stride)
-                chosen = batches[span]
-                encoded = self._encode(rows[chosen.ravel()])
-                stacked = encoded.reshape(*chosen.shape, *encoded.shape[1:])
-                by_row = stacked, labels[chosen], shares[chosen]
-                total += float(optimiser.take_steps(*by_row, rates[span], seeds[span], mu, anchor))
-            weights = optimiser.weights()
+        for start in range(0, steps, stride):
+            span = slice(start, start + stride)
+            chosen = batches[span]
+            encoded = self._encode(rows[chosen.ravel()])
+            stacked = encoded.reshape(*chosen.shape, *encoded.shape[1:])
+            drawn = labels[chosen], shares[chosen], seeds[span]
+            schedule = numbers[span], rates[span]
+            total += float(optimiser.take_steps(stacked, state, drawn, schedule, penalties))
+        weights = optimiser.weights(state)
         if not (np.isfinite(total) and np.isfinite(weights).all()):
             raise DivergedError(
                 f"The {self.architecture.name} net diverged, so its loss is not finite: check its"
@@ -110,7 +116,7 @@ class Net:
         score = scoring_graph(self.architecture, self._cells)
         for start in range(0, len(rows), ROWS_PER_CALL):
             chunk = slice(start, start + ROWS_PER_CALL)
-            scores[chunk] = score(self.weights, self._encode(rows[chunk]))
+            scores[chunk] = score(self._encode(rows[chunk]), self.weights)
         return scores
 
 

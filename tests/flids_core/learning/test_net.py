@@ -6,6 +6,7 @@ import pytest
 from flids import Proximal
 from flids_core.learning import graphs
 from flids_core.learning.architecture import RecurrentSizes
+from flids_core.learning.backend import keras
 from flids_core.learning.net import Net, cosine_decay
 from flids_core.learning.nets import keras_model, load_architecture
 from flids_core.site.cells import CELLS
@@ -59,6 +60,21 @@ class TestEveryCell:
         moved, held = net.weights != start, SHAPE.held_by(cell)
         assert not moved[~held].any()
         assert moved[held].mean() > 0.95
+
+
+def test_the_steps_are_those_of_keras_adamw_with_a_clipped_gradient(monkeypatch):
+    monkeypatch.setattr("flids_core.learning.net.ROWS_PER_CALL", 64)
+    net, model = Net(SHAPE, "lstm"), keras.models.clone_model(keras_model(SHAPE, "lstm"))
+    net.weights = np.random.default_rng(1).normal(0, 1.5, SHAPE.size)
+    model.set_weights(SHAPE.layer_weights(net.weights, "lstm"))
+    limit = graphs.GRADIENT_NORM_LIMIT
+    optimiser = keras.optimizers.AdamW(0.01, weight_decay=0.3, global_clipnorm=limit)
+    model.compile(optimiser, keras.losses.BinaryCrossentropy(from_logits=True), jit_compile=False)
+    for _ in range(5):
+        model.train_on_batch(X[:32], RISING[:32])
+    fit(net, steps=5, rows=slice(32), weight_decay=0.3)
+    expected = np.concatenate([part.ravel() for part in model.get_weights()])
+    assert net.weights == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_grus_update_reaches_the_forget_gate_and_negated_the_input_gate():
@@ -119,13 +135,13 @@ def test_rows_without_weight_teach_nothing():
     assert net.score(X).min() > 0.5
 
 
-def test_other_numbers_of_rows_need_no_new_graph(monkeypatch):
+def test_other_numbers_of_rows_and_steps_need_no_new_graph(monkeypatch):
     net = Net(SHAPE, "rnn")
     fit(net, steps=1)
     net.score(X[:2])
     monkeypatch.setattr(graphs, "run", lambda *_: pytest.fail("the net was traced again"))
     for rows in (1, 7, 50):
-        assert fit(net, steps=rows, rows=slice(rows), batch_size=rows) > 0
+        assert fit(net, steps=rows, rows=slice(rows)) > 0
         assert len(net.score(X[:rows])) == rows
 
 
