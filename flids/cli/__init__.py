@@ -1,11 +1,10 @@
 """The command line. Each command imports what it needs when it runs, so that help is quick."""
 
-import os
-
 import typer
 
 from flids.cli import bridges, captures, doctor, lab, labels, operate, review, site, tables, watch
 from flids_core.errors import FlidsError, one_line_errors
+from flids_core.learning.loading import own_this_process
 
 app = typer.Typer(
     help="Intrusion prevention for software-defined networks that learns across sites.",
@@ -18,7 +17,7 @@ for group in (lab, captures, tables, site, bridges, doctor, watch, operate, revi
 
 
 def main() -> None:
-    os.environ["KERAS_BACKEND"] = "tensorflow"  # This process is flids's own, unlike a script's.
+    own_this_process()
     with one_line_errors():
         try:
             app(prog_name="flids")

@@ -8,13 +8,12 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from sklearn import metrics
 
 from flids.experiments.settings import EvaluationSettings
 from flids.tables.confusion import BINARY, ConfusionMatrix
 from flids.tables.layouts import PublishedAccuracy
 from flids_core.learning.architecture import Floats
-from flids_core.learning.metrics import Confusion, likeliest
+from flids_core.learning.metrics import Confusion, curves, likeliest
 
 GRID = np.union1d(np.geomspace(1e-4, 0.05, 60), np.linspace(0, 1, 201))
 """The false-positive rates of ROC curves, and the recalls of precision-recall curves."""
@@ -53,18 +52,17 @@ class Score:
         right = (named == actual).to_numpy()
         attacks = pl.DataFrame({"kind": truth.kinds, "right": right}).filter(truth.attack)
         odds = scores[:, 1:].sum(axis=1) if truth.classes else scores
-        alarms, recall, _ = metrics.roc_curve(truth.attack, odds)
-        precision, reach, _ = metrics.precision_recall_curve(truth.attack, odds)
+        alarms, recall, precision = curves(truth.attack, odds)
         return cls(
             Confusion.count(truth.attack, given > 0),
             ConfusionMatrix.count(actual, named, classes.to_list()),
             bool(truth.classes),
             None if truth.repeated.all() else float(right[~truth.repeated].mean()),
             dict(attacks.group_by("kind").mean().sort("kind").iter_rows()),
-            float(metrics.auc(alarms, recall)),
+            float(np.trapezoid(recall, alarms)),
             np.interp(GRID, alarms, recall),
             # In steps: a line across tied scores would show precision that no threshold gives.
-            precision[::-1][np.searchsorted(reach[::-1], GRID)],
+            precision[np.searchsorted(recall, GRID)],
         )
 
     def figures(self) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import os
 import threading
 
 from flids_core.errors import FlidsError
+from flids_core.learning.loading import loading_keras
 
 # TensorFlow reads these once, as it loads. No operation is split over threads, which is the
 # fastest for nets this small and adds in a fixed order, so that a seed repeats a run.
@@ -12,8 +13,9 @@ os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 os.environ.setdefault("TF_NUM_INTEROP_THREADS", "-1")
 os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
 
-import keras
-import tensorflow as tf
+with loading_keras():
+    import keras
+    import tensorflow as tf
 
 __all__ = ["BUILDING", "keras", "tf"]
 

@@ -15,6 +15,18 @@ def likeliest(scores: NDArray[np.float32]) -> NDArray[np.intp]:
     return np.asarray(scores > THRESHOLD if scores.ndim == 1 else scores.argmax(axis=1), np.intp)
 
 
+def curves(attack: NDArray[np.bool_], scores: NDArray[np.float32]) -> NDArray[np.float64]:
+    """The false-positive rate, recall and precision at each threshold, from flagging no row to all.
+
+    scikit-learn has the same, but takes a second to load.
+    """
+    _, places = np.unique(-scores, return_inverse=True)
+    flagged, right = np.bincount(places).cumsum(), np.bincount(places, attack).cumsum()
+    wrong = flagged - right
+    rates = wrong / wrong[-1], right / right[-1], right / flagged
+    return np.hstack([[[0], [0], [1]], rates])
+
+
 @dataclass(frozen=True)
 class Confusion:
     """A positive is an attack. A rate with nothing to count is 0."""
