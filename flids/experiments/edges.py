@@ -77,13 +77,20 @@ class SimulatedEdge:
         return self._alone.weights
 
 
-def side_by_side(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """One thread to a core. TensorFlow and the encoding let go of Python's lock."""
-    pool = ThreadPoolExecutor(os.cpu_count())
+@contextmanager
+def threads(count: int | None) -> Iterator[ThreadPoolExecutor]:
+    """After a fault or Ctrl-C, the work that has not begun is dropped."""
+    pool = ThreadPoolExecutor(count)
     try:
-        return list(pool.map(work, items))
+        yield pool
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def side_by_side(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """One thread to a core. TensorFlow and the encoding let go of Python's lock."""
+    with threads(os.cpu_count()) as pool:
+        return list(pool.map(work, items))
 
 
 @contextmanager

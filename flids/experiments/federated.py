@@ -7,7 +7,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from flids.experiments.cluster import ray_engine
-from flids.experiments.edges import EdgePlan, Engine, SimulatedEdge, local_engine, side_by_side
+from flids.experiments.edges import (
+    EdgePlan,
+    Engine,
+    SimulatedEdge,
+    local_engine,
+    side_by_side,
+    threads,
+)
 from flids.experiments.partitioned import PartitionedTable, Progress
 from flids.experiments.results import Evaluation, RoundResult, Score, Truth
 from flids.tables.learner import LabelledRows, TableLearner, TrainingConfig
@@ -19,7 +26,8 @@ from flids_core.federation.direct import add_privately, run_round
 from flids_core.learning.architecture import Architecture, Floats
 from flids_core.learning.encoding import Counts, Encoding, fit_encoding, plain_sum
 from flids_core.learning.metrics import likeliest
-from flids_core.learning.net import ROWS_PER_CALL
+from flids_core.learning.net import ROWS_PER_CALL, Net
+from flids_core.messages.rounds import RoundRecord
 from flids_core.site.cells import Cell
 from flids_core.site.keys import SiteKeys
 
@@ -27,6 +35,8 @@ ENGINES = {"local": local_engine, "ray": ray_engine}
 # An edge keeps these of its rows to vote with.
 VALIDATION_SHARE, MOST_VALIDATION_ROWS = 0.05, 200
 MOST_ROWS_IN_CURVE = 100_000
+NETS_AT_ONCE = 6
+"""So many are scored on one encoding of the test rows, and their scores held together."""
 
 Weights = Mapping[str, Floats]
 Figure = TypeVar("Figure")
@@ -75,14 +85,19 @@ class Experiment:
         )
         central = {} if settings.federated_only else self._central_learners()
         weights: dict[str, Weights] = {}
-        rounds = []
-        with ENGINES[settings.engine](self._plans()) as engine:
+        curve = []
+        # Central training and the curve take up the cores that a round's own steps leave idle.
+        with ENGINES[settings.engine](self._plans()) as engine, threads(1) as beside:
             for number in range(1, config.rounds + 1):
                 progress(f"Round {number} of {config.rounds}", (number - 1) / config.rounds)
+                pooled = beside.submit(self._train_centrally, number, central)
                 record, weights["federated"] = self._federate(coordinator, engine)
-                rounds.append(record)
+                curve.append(beside.submit(self._round_result, record, weights["federated"]))
                 if central:
-                    weights |= self._train_baselines(number, engine, central)
+                    asked = dict.fromkeys(self._honest, (number,))
+                    weights["local"] = engine(SimulatedEdge.train_alone, asked)
+                weights |= pooled.result()
+            rounds = [point.result() for point in curve]
         progress("Scoring", 1)
         partitioned = self._partitioned
         kinds = partitioned.table.kinds.gather(partitioned.test)
@@ -161,7 +176,7 @@ class Experiment:
         cells = sorted(set(self._cells.values()))
         return {cell: TableLearner(config, cell, self._pooled) for cell in cells}
 
-    def _federate(self, coordinator: Coordinator, engine: Engine) -> tuple[RoundResult, Weights]:
+    def _federate(self, coordinator: Coordinator, engine: Engine) -> tuple[RoundRecord, Weights]:
         def exchange(asked: Mapping[str, bytes]) -> dict[str, Any]:
             return engine(
                 SimulatedEdge.respond, {edge: (content,) for edge, content in asked.items()}
@@ -170,7 +185,9 @@ class Experiment:
         record = run_round(coordinator, exchange)
         if record is None or record.outcome == "failed":
             raise FlidsError(f"Training broke down ({record or 'no edge trained'}).")
-        weights = engine(SimulatedEdge.federated_weights, dict.fromkeys(self._honest, ()))
+        return record, engine(SimulatedEdge.federated_weights, dict.fromkeys(self._honest, ()))
+
+    def _round_result(self, record: RoundRecord, weights: Weights) -> RoundResult:
         rows = slice(MOST_ROWS_IN_CURVE)
         accuracy = self._each_edge(
             weights,
@@ -181,26 +198,36 @@ class Experiment:
             {edge: figures[edge] for edge in self._cells if edge in figures}
             for figures in (record.weights, record.losses)
         )
-        return RoundResult(record.number, record.outcome, accuracy, shares, losses), weights
+        return RoundResult(record.number, record.outcome, accuracy, shares, losses)
 
-    def _train_baselines(
-        self, round: int, engine: Engine, central: Mapping[Cell, TableLearner]
+    def _train_centrally(
+        self, round: int, central: Mapping[Cell, TableLearner]
     ) -> dict[str, Weights]:
         side_by_side(lambda learner: learner.train_alone(round), list(central.values()))
-        return {
-            "local": engine(SimulatedEdge.train_alone, dict.fromkeys(self._honest, (round,))),
-            "central": {edge: central[cell].weights for edge, cell in self._honest.items()},
-        }
+        by_edge = {edge: central[cell].weights for edge, cell in self._honest.items() if central}
+        return {"central": by_edge} if central else {}
 
     def _each_edge(
         self, weights: Weights, rows: Floats, figure: Callable[[Floats], Figure]
     ) -> dict[str, Figure]:
         """A figure of each edge's scores. Edges with the same cell and weights are scored once."""
         same = {edge: (cell, weights[edge].tobytes()) for edge, cell in self._honest.items()}
-        nets = {net: self.config.net(net[0], weights[edge]) for edge, net in same.items()}
-        blocks = [rows[at : at + ROWS_PER_CALL] for at in range(0, len(rows), ROWS_PER_CALL)]
-        by_net = {
-            name: figure(np.concatenate(side_by_side(net.score, blocks)))
-            for name, net in nets.items()
-        }
+        one_of_each = list({net: edge for edge, net in same.items()}.values())
+        by_net: dict[tuple[Cell, bytes], Figure] = {}
+        for at in range(0, len(one_of_each), NETS_AT_ONCE):
+            edges = one_of_each[at : at + NETS_AT_ONCE]
+            scores = self._scores({edge: weights[edge] for edge in edges}, rows)
+            by_net |= {same[edge]: figure(own) for edge, own in zip(edges, scores, strict=True)}
         return {edge: by_net[net] for edge, net in same.items()}
+
+    def _scores(self, weights: Weights, rows: Floats) -> Floats:
+        """By edge, and then by row."""
+        nets = [Net(self.config.architecture, self._cells[edge]) for edge in weights]
+        for net, own in zip(nets, weights.values(), strict=True):
+            net.weights = own
+
+        def score(start: int) -> list[Floats]:
+            inputs = self.config.encoding(rows[start : start + ROWS_PER_CALL])
+            return [net.score(inputs) for net in nets]
+
+        return np.concatenate(side_by_side(score, range(0, len(rows), ROWS_PER_CALL)), axis=1)
