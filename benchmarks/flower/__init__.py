@@ -11,7 +11,7 @@ from flids.experiments.cluster import private_cluster
 from flids.lab.sandbox import UNSHARE, check_machine
 
 PEER, SERVER = "Flower 1.42", Path(__file__).with_name("server.py")
-TIMES_SOONER, ACCURACY_MARGIN, REPEATS = 2, 0.003, 3
+TIMES_SOONER, ACCURACY_MARGIN, REPEATS = 5, 0.003, 3
 SILENT_FLOWER = {"FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1"}
 ON_LOOPBACK = (*UNSHARE, "sh", "-c", 'ip link set lo up && "$@"', "sh")
 

@@ -24,7 +24,7 @@ from flids_core.site.keys import SharedKeys
 EDGES, PARAMETERS, REPEATS = 6, 20_000, 5
 KEY_BITS = (2048, 3072)
 SLOT_BITS = RoundSettings().bits
-MOST_BYTES = 3
+TIMES_LESS, MOST_BYTES = 3, 3
 HEU_SCRIPT = Path(__file__).with_name("zpaillier.py")
 
 
@@ -41,7 +41,8 @@ def measure() -> Iterator[Row]:
             ("`phe`, at the same packing", _flids(keys, updates, "phe")),
             ("HEU, at the same packing", heu["microseconds"]),
         ):
-            yield Row(what, "µs a parameter", ours, name, theirs, "2 times less", 2 * ours < theirs)
+            target, is_met = f"{TIMES_LESS} times less", TIMES_LESS * ours <= theirs
+            yield Row(what, "µs a parameter", ours, name, theirs, target, is_met)
         size = Packing(PARAMETERS, SLOT_BITS, keys.modulus).upload_bytes / PARAMETERS
         yield Row(
             f"An upload, {bits} bits",
