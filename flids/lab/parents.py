@@ -15,6 +15,7 @@ from setproctitle import setproctitle
 
 from edge_servers import forks
 from flids.lab.hosts import RUN
+from flids_core.learning.loading import own_this_process
 from flids_core.site.storage import in_turn
 
 FOR_EDGES = "flids.cli", "edge_servers.edge", "httpcore"
@@ -31,7 +32,7 @@ def _serve_edges(listener: socket.socket) -> list[str]:
 
 def _serve_trainers(listener: socket.socket) -> list[str]:
     setproctitle("flids lab: the trainers' parent")
-    os.environ["KERAS_BACKEND"] = "tensorflow"
+    own_this_process()
     with suppress(Exception):  # Each trainer then meets the error itself, and its edge reports it.
         for module in FOR_TRAINERS:
             import_module(module)

@@ -25,7 +25,7 @@ def loading_keras() -> Iterator[None]:
     if not _is_owned:
         yield
         return
-    absent = set(OPTIONAL) - sys.modules.keys()
+    absent, was_collecting = set(OPTIONAL) - sys.modules.keys(), gc.isenabled()
     # A None there makes an import fail, as if the package were not installed.
     sys.modules.update(dict.fromkeys(absent))  # type: ignore[arg-type]
     gc.disable()
@@ -35,4 +35,5 @@ def loading_keras() -> Iterator[None]:
         for name in absent:
             del sys.modules[name]
         gc.freeze()
-        gc.enable()
+        if was_collecting:
+            gc.enable()
