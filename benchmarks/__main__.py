@@ -9,6 +9,7 @@ from benchmarks.rows import ROOT, Row, peer_python
 from flids_core.errors import FlidsError
 
 PARTS: list[str] = [
+    "footprint",
     "lab",
     "captures",
     "live",

@@ -27,6 +27,10 @@ class Row:
     target: str = ""
     is_met: bool | None = None
 
+    @classmethod
+    def at_most(cls, what: str, unit: str, figure: float, most: float) -> "Row":
+        return cls(what, unit, figure, target=f"at most {most:g}", is_met=bool(figure <= most))
+
 
 @dataclass(frozen=True)
 class Run:

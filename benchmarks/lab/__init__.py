@@ -1,4 +1,4 @@
-"""The running lab: its start, how soon it stops a flood beside FastNetMon, and how it recovers."""
+"""The running lab: how soon it stops a flood beside FastNetMon, and how it recovers."""
 
 import itertools
 import json
@@ -18,7 +18,8 @@ from flids_core.messages.rounds import RoundSettings
 FLOODS = 240
 ROUNDS = RoundSettings(interval=0.6)
 """So that about half of the floods meet a round."""
-MOST_START_SECONDS, MOST_MEDIAN_MS, MOST_95TH_MS = 15, 50, 150
+MOST_MEDIAN_MS = {2_000: 32, 20_000: 15}
+MOST_95TH_MS = 150
 TIMES_SOONER = {2_000: 25}
 FAULTS = {
     "a switch's flows are deleted": "sh ovs-ofctl del-flows s6",
@@ -33,20 +34,14 @@ def measure() -> Iterator[Row]:
     check_machine("make bench")
     with tempfile.TemporaryDirectory() as folder:
         site = make_site(folder, rounds=ROUNDS)
-        with RunningController(site) as controller:
-            start = time.monotonic()
-            with RunningLab(site) as lab:
-                took, target = time.monotonic() - start, f"at most {MOST_START_SECONDS} s"
-                what, is_met = "`six_switch.py` to its prompt", took <= MOST_START_SECONDS
-                yield Row(what, "s", took, target=target, is_met=is_met)
-                controller.expect("encrypted round 1 adopted", 120)
-                yield Row("The same to its first encrypted round", "s", time.monotonic() - start)
-                floods = _floods(lab, controller)
-                fetches = _honest_fetches(lab, floods)
-                restores = []
-                for what, fault in FAULTS.items():
-                    median = np.median([_restoring_takes(lab, fault) for _ in range(5)])
-                    restores.append(Row(f"Blocks are back after {what}", "ms", 1000 * median))
+        with RunningController(site) as controller, RunningLab(site) as lab:
+            controller.expect("encrypted round 1 adopted", 120)
+            floods = _floods(lab, controller)
+            fetches = _honest_fetches(lab, floods)
+            restores = []
+            for what, fault in FAULTS.items():
+                median = np.median([_restoring_takes(lab, fault) for _ in range(5)])
+                restores.append(Row(f"Blocks are back after {what}", "ms", 1000 * median))
     peer_name, bans = times_to_ban()
     for rate, seconds in bans.items():
         # A flood that an earlier, wider block stopped at once says nothing of detection.
@@ -86,17 +81,16 @@ def _flood_rows(
     in_round = lasted[[flood["in_round"] for flood in floods]]
     what = f"A SYN flood of {rate:,} packets/s reaches its victim for:"
     median, peer = np.median(lasted), np.median(bans)
-    target, times = f"at most {MOST_MEDIAN_MS}", TIMES_SOONER.get(rate, 0)
+    target, times = f"at most {MOST_MEDIAN_MS[rate]}", TIMES_SOONER.get(rate, 0)
     target += f", and {times} times less" if times else ""
-    is_met = bool(median <= MOST_MEDIAN_MS and times * median <= peer)
+    is_met = bool(median <= MOST_MEDIAN_MS[rate] and times * median <= peer)
     yield Row(f"{what} median of {len(lasted)}", "ms", median, peer_name, peer, target, is_met)
     for which, some in (
         (f"all {len(lasted)}", lasted),
         (f"the {len(in_round)} in a round", in_round),
     ):
-        high, target = np.percentile(some, 95), f"at most {MOST_95TH_MS}"
-        is_met = bool(high <= MOST_95TH_MS)
-        yield Row(f"The same: 95th percentile of {which}", "ms", high, None, None, target, is_met)
+        what = f"The same: 95th percentile of {which}"
+        yield Row.at_most(what, "ms", np.percentile(some, 95), MOST_95TH_MS)
     yield Row("The same: the longest", "ms", lasted.max(), peer_name, bans.max())
 
 
