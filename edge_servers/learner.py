@@ -54,11 +54,10 @@ class EdgeLearner:
         self._examples = Examples(setup.folder)
         self._encode = partial(own_features, setup.start.architecture)
         self._net = Net(setup.start.architecture, setup.own.cell, self._encode)
-        x, y = rehearsal(setup.start)
+        x, _ = rehearsal(setup.start)
         # The target is the first model's own answer, not the label: a few thousand rows then
         # hold the net where that model was, instead of fitting it to themselves ever closer.
-        answers = self._score(setup.start.weights, x)
-        self._rehearsal = x, y, answers, np.arange(len(x))
+        self._answers = self._score(setup.start.weights, x)
 
     def train(
         self, weights: Floats, round: int, proximal: Proximal | None = None, /
@@ -119,7 +118,9 @@ class EdgeLearner:
     def _groups(self, *, held_out: bool) -> tuple[list[Rows], list[Rows]]:
         """The edge's own rows and the rehearsed ones, each by class."""
         x, y, slots = self._examples.read()
-        return _by_class(x, y, y, slots, held_out), _by_class(*self._rehearsal, held_out)
+        own = _by_class(x, y, y, slots, held_out)
+        x, y = rehearsal(self._setup.start)  # It is kept as bytes, in a quarter of the memory.
+        return own, _by_class(x, y, self._answers, np.arange(len(x)), held_out)
 
     def _taught(self, known: list[Rows], weights: Floats) -> tuple[list[Rows], bool]:
         """What verdicts, guesses and hindsight add, and whether a lesson is yet to be learned."""

@@ -97,7 +97,7 @@ def rehearsal(model: Model) -> tuple[Floats, Floats]:
     """A sample of what a model learned from: windows, and 1 for an attack or 0."""
     x = model.arrays.get("rehearsal_x", np.zeros((0, STEPS, len(FEATURES))))
     y = model.arrays.get("rehearsal_y", np.zeros(0))
-    return (padded(x) / _LEVELS).astype(np.float32), y.astype(np.float32)
+    return np.divide(padded(x), _LEVELS, dtype=np.float32), y.astype(np.float32)
 
 
 def rehearsal_arrays(x: Floats, y: Floats) -> dict[str, NDArray[np.uint8]]:

@@ -1,7 +1,7 @@
 """The two processes from which the lab forks its programs, so that it loads each library once.
 
-The edges' parent holds the compiled packet path. The trainers' parent also holds TensorFlow, of
-which it runs nothing: a fork would lose the threads that the first operation starts.
+The edges' parent holds the compiled packet path. The trainers' parent holds MSOINN's kernels and
+TensorFlow, of which it runs nothing: a fork would lose the threads that an operation starts.
 """
 
 import gc
@@ -19,7 +19,6 @@ from flids_core.learning.loading import own_this_process
 from flids_core.site.storage import in_turn
 
 FOR_EDGES = "flids.cli", "edge_servers.edge", "httpcore"
-FOR_TRAINERS = "edge_servers.learner", "edge_servers.labels.guessing"
 
 
 def _serve_edges(listener: socket.socket) -> list[str]:
@@ -34,8 +33,11 @@ def _serve_trainers(listener: socket.socket) -> list[str]:
     setproctitle("flids lab: the trainers' parent")
     own_this_process()
     with suppress(Exception):  # Each trainer then meets the error itself, and its edge reports it.
-        for module in FOR_TRAINERS:
-            import_module(module)
+        import_module("edge_servers.learner")
+        import_module("edge_servers.labels.guessing")
+        from flids.compiling import compile_msoinn
+
+        compile_msoinn()
     command = forks.serve(listener)
     with in_turn(RUN):  # See programs.without_training.
         return command
