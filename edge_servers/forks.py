@@ -1,18 +1,11 @@
-"""Starts Python programs as forks of one process, so that they share what it has imported."""
+"""Has a program started by a process that has already loaded its libraries, as in the lab."""
 
-import gc
 import json
-import os
-import runpy
 import socket
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from setproctitle import setproctitle
-
-REAP_SECONDS = 0.1
 LONGEST_COMMAND = 65_536
 STREAMS = 3
 SERVER_ENDED = 255
@@ -53,56 +46,3 @@ class Fork:
     def _end(self, status: bytes) -> None:
         self._status = int(status or SERVER_ENDED)
         self._server.close()
-
-
-def listen(address: Path) -> socket.socket:
-    """Whoever can connect runs code as this user, so only this user can."""
-    listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-    listener.bind(str(address))
-    address.chmod(0o600)
-    listener.listen(socket.SOMAXCONN)
-    return listener
-
-
-def serve(listener: socket.socket) -> list[str]:
-    """Fork for each command. It returns only in the forks, each with the command to ``run``.
-
-    The calling process must have no other thread.
-    """
-    gc.freeze()  # A collection would write to every shared page.
-    callers: dict[int, socket.socket] = {}
-    listener.settimeout(REAP_SECONDS)
-    while True:
-        _tell_of_ends(callers)
-        try:
-            caller = listener.accept()[0]
-        except TimeoutError:
-            continue
-        command, streams, _, _ = socket.recv_fds(caller, LONGEST_COMMAND, STREAMS)
-        if not command:
-            caller.close()
-        elif pid := os.fork():
-            callers[pid] = caller
-            for stream in streams:
-                os.close(stream)
-        else:
-            for inherited in (listener, caller, *callers.values()):
-                inherited.close()
-            for number, stream in enumerate(streams):
-                os.dup2(stream, number)
-                os.close(stream)
-            return list(json.loads(command))
-
-
-def run(command: list[str]) -> None:
-    setproctitle(" ".join(command))
-    sys.argv = command
-    runpy.run_module(command[0], run_name="__main__", alter_sys=True)
-
-
-def _tell_of_ends(callers: dict[int, socket.socket]) -> None:
-    for pid in list(callers):
-        has_ended, status = os.waitpid(pid, os.WNOHANG)
-        if has_ended:
-            with callers.pop(pid) as caller, suppress(ConnectionError):
-                caller.send(b"%d" % os.waitstatus_to_exitcode(status))

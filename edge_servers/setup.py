@@ -19,6 +19,7 @@ from flids_core.site.keys import EdgeKeys
 from flids_core.site.settings import EdgeSettings, Settings, SwitchDescription, reach
 
 log = logging.getLogger("flids")
+LOG_FORMAT = "%(asctime)s %(message)s"
 REPLY_SECONDS = 15
 
 
@@ -31,7 +32,7 @@ class EdgeSetup(Frozen):
     via: Path | None = None
     """A Unix socket that leads to the controller, as in the lab."""
     fork_server: Path | None = None
-    """Where a process that has loaded TensorFlow forks the trainer, as in the lab."""
+    """Where a process starts the trainer beside those of other edges, as in the lab."""
     repeatable: bool = False
     """For a lab only: whoever can repeat an edge's training can subtract it from a sum."""
 
@@ -104,7 +105,7 @@ class EdgeSetup(Frozen):
 
 
 def start_logging() -> None:
-    logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.basicConfig(format=LOG_FORMAT)
     log.setLevel(logging.INFO)
 
 

@@ -4,11 +4,11 @@ import hashlib
 import logging
 import os
 import sys
-import threading
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
+from threading import Event, Thread, current_thread
+from typing import TYPE_CHECKING, BinaryIO
 
 import httpx
 
@@ -28,12 +28,13 @@ NICENESS = 10
 """Detection comes first, but a busy switch on the same cores must not starve the rounds."""
 
 
-def take_part(participant: Participant, client: httpx.Client) -> None:
+def take_part(participant: Participant, client: httpx.Client, ended: Event) -> None:
     problems = ProblemLog("rounds are waiting: %s", logging.WARNING)
-    while True:
+    while not ended.is_set():
         try:
             instruction = client.get("/rounds").raise_for_status().content
-            if instruction and (reply := participant.respond(instruction)):
+            reply = instruction and not ended.is_set() and participant.respond(instruction)
+            if reply and not ended.is_set():
                 answer = client.post("/rounds", content=reply)
                 if answer.status_code != httpx.codes.CONFLICT:
                     answer.raise_for_status()
@@ -41,7 +42,7 @@ def take_part(participant: Participant, client: httpx.Client) -> None:
         except (httpx.HTTPError, FlidsError) as error:
             problem = error.response.text if isinstance(error, httpx.HTTPStatusError) else error
             problems.add(str(problem).strip(), time.monotonic())
-            time.sleep(RETRY_SECONDS)
+            ended.wait(RETRY_SECONDS)
 
 
 def participant_for(setup: EdgeSetup, learner: "EdgeLearner") -> Participant:
@@ -78,23 +79,35 @@ def _end_with_the_edge() -> None:
     os._exit(0)
 
 
-def main(setup: EdgeSetup) -> None:
+def _train(setup: EdgeSetup, ended: Event) -> None:
     os.nice(NICENESS)
-    threading.Thread(target=_end_with_the_edge, daemon=True).start()
-    start_logging()
     from edge_servers.learner import EdgeLearner  # TensorFlow takes seconds: lower priority first.
 
     learner = EdgeLearner(setup)
-    threading.Thread(target=learner.labeller.follow, args=(setup.client(),), daemon=True).start()
-    take_part(participant_for(setup, learner), setup.client())
+    with setup.client() as for_verdicts, setup.client() as for_rounds:
+        follow = partial(learner.labeller.follow, for_verdicts, ended)
+        follower = Thread(target=follow, name=current_thread().name, daemon=True)
+        follower.start()
+        try:
+            take_part(participant_for(setup, learner), for_rounds, ended)
+        finally:
+            ended.set()
+            follower.join()
+
+
+def main(to_the_edge: BinaryIO, ended: Event, setup: str) -> None:
+    """Until ``ended`` is set. The edge is told of the error that ends it sooner."""
+    try:
+        _train(EdgeSetup.model_validate_json(setup), ended)
+    except Exception as error:
+        to_the_edge.write((str(error) if isinstance(error, FlidsError) else repr(error)).encode())
+        to_the_edge.flush()
+        raise
 
 
 if __name__ == "__main__":
-    to_the_edge, sys.stdout = sys.stdout, sys.stderr
+    Thread(target=_end_with_the_edge, daemon=True).start()
+    start_logging()
+    output, sys.stdout = sys.stdout, sys.stderr
     with one_line_errors():
-        try:
-            main(EdgeSetup.model_validate_json(sys.argv[1]))
-        except Exception as error:
-            cause = str(error) if isinstance(error, FlidsError) else repr(error)
-            print(cause, end="", file=to_the_edge, flush=True)
-            raise
+        main(output.buffer, Event(), sys.argv[1])

@@ -60,7 +60,7 @@ def bare_edges(site, names, size=SIZE):
         with suppress(InterruptedError), edge.setup.client() as client:
             for hooks in client.event_hooks.values():
                 hooks.append(check)
-            take_part(edge, client)
+            take_part(edge, client, threading.Event())
 
     edges = {name: BareEdge(site.edge(name).folder, size) for name in names}
     for edge in edges.values():
@@ -80,4 +80,4 @@ if __name__ == "__main__":
             os.kill(os.getpid(), signal.Signals[fate])
 
     doomed = BareEdge(folder, on_instruction=meet_fate)
-    take_part(doomed, doomed.setup.client())
+    take_part(doomed, doomed.setup.client(), threading.Event())

@@ -156,9 +156,9 @@ class RunningLab(Program):
         assert found, f"{name} is not running"
         return found
 
-    def trainer(self, name):
-        """An edge's trainer, or None while it has none."""
-        return self._titled(f'edge_servers.trainer {{"folder":"{self.site.edge(name).folder}"')
+    def trainers(self):
+        """The process of all the edges' trainers, or None while there is none."""
+        return self._titled("flids lab: every edge_servers.trainer")
 
     def _titled(self, start):
         for one in self.descendants():

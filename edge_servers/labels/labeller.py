@@ -141,11 +141,11 @@ class Labeller:
             lessons.append(Lesson(windows["x"].astype(np.float32), word, weight, None))
         return lessons
 
-    def follow(self, client: httpx.Client) -> None:
-        """For ever. The rounds already tell the log when the controller is away."""
+    def follow(self, client: httpx.Client, ended: threading.Event) -> None:
+        """The rounds already tell the log when the controller is away."""
         problems = ProblemLog("%s Verdicts are kept in memory until it can be.")
         is_awaited = False
-        while True:
+        while not ended.is_set():
             started = time.monotonic()
             try:
                 # After a verdict the operator waits for the counts, so the summary comes later.
@@ -153,7 +153,7 @@ class Labeller:
             except FlidsError as error:
                 problems.add(str(error), time.monotonic())
             if not (is_awaited := self._fetch(client)):
-                time.sleep(max(0, started + POLL_SECONDS - time.monotonic()))
+                ended.wait(started + POLL_SECONDS - time.monotonic())
 
     def _fetch(self, client: httpx.Client) -> bool:
         """Whether the verdicts changed while the controller held the poll."""

@@ -17,7 +17,7 @@ from flids.lab import sandbox
 from flids.lab.datapath import DATAPATH_HELP, Datapath, choose_datapath
 from flids.lab.network import Lab
 from flids.lab.plan import LabPlan
-from flids.lab.programs import start_parents
+from flids.lab.programs import start_parent
 from flids.lab.prompt import Prompt, await_controller
 from flids.lab.recording.costs import ControllerCosts
 from flids.lab.recording.folder import LIMIT_MEGABYTES, RecordingFolder
@@ -139,7 +139,7 @@ def _inside(topology: Topo, options: argparse.Namespace) -> int:
     setLogLevel("output")
     output("Starting the lab...\n")
     sandbox.set_up_inside()
-    start_parents()
+    start_parent()
     site = Site.here()
     sandbox.offer_operator_port(site.controller.settings().controller)
     lab = Lab(topology, site, seed=options.seed, rstp=options.rstp, datapath=options.datapath)

@@ -17,7 +17,7 @@ from flids.lab.ovs import (
     LabSwitch,
 )
 from flids.lab.plan import LabPlan
-from flids.lab.programs import TRAINERS, LabProgram
+from flids.lab.programs import PARENT, LabProgram
 from flids_core.errors import FlidsError
 from flids_core.site.bundles import Site
 from flids_core.site.lab_settings import COPY_PORT
@@ -28,7 +28,7 @@ from flids_core.site.storage import write_atomically
 class Lab:
     """A running lab: its Mininet network, its edges' processes and its background traffic.
 
-    It needs ``start_parents``, and lives as long as the process: leaving the sandbox is the only
+    It needs ``start_parent``, and lives as long as the process: leaving the sandbox is the only
     clean-up.
     """
 
@@ -77,7 +77,7 @@ class Lab:
         bundle = self.site.edge(name)
         command = ["flids", "edge", str(bundle.folder), listening_end(self.edges[name])]
         command += ["--via", str(hosts.EDGE_API), "--schedule", str(SCHEDULE), "--repeatable"]
-        command += ["--fork-server", str(TRAINERS)]
+        command += ["--fork-server", str(PARENT)]
         command += ["--model", str(self._model)] if self._model else []
         self._programs[name] = LabProgram(name, command, self._log(name))
 

@@ -1,33 +1,36 @@
 """The lab's own Python processes: its edges, its traffic and the demo's jobs."""
 
 import os
+import socket
 import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from edge_servers import forks
+from edge_servers.forks import Fork
 from flids.lab.hosts import RUN
 from flids_core.errors import FlidsError
 from flids_core.site.storage import in_turn
 
-EDGES, TRAINERS = RUN / "edges-parent", RUN / "trainers-parent"
-"""Where the two processes of ``flids.lab.parents`` listen."""
+PARENT = RUN / "parent"
+"""Where ``flids.lab.parent`` listens."""
 _THRIFT = {"MALLOC_MMAP_THRESHOLD_": "1048576", "NUMPY_MADVISE_HUGEPAGE": "0"}
 """A large array then goes back to the kernel when it is freed, and takes only the pages it uses."""
 
 
-def start_parents() -> None:
-    with forks.listen(EDGES) as edges, forks.listen(TRAINERS) as trainers:
-        listeners = edges.fileno(), trainers.fileno()
+def start_parent() -> None:
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+        listener.bind(str(PARENT))
+        PARENT.chmod(0o600)  # Whoever can connect runs code as this user.
+        listener.listen(socket.SOMAXCONN)
         subprocess.Popen(
-            [sys.executable, "-P", "-m", "flids.lab.parents", *map(str, listeners)],
+            [sys.executable, "-P", "-m", "flids.lab.parent", str(listener.fileno())],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             env={**_THRIFT, **os.environ},
-            pass_fds=listeners,
-            process_group=0,  # Ctrl-C at the prompt is not for them.
+            pass_fds=[listener.fileno()],
+            process_group=0,  # Ctrl-C at the prompt is not for it.
         )
 
 
@@ -37,18 +40,14 @@ def without_training() -> AbstractContextManager[None]:
 
 
 class LabProgram:
-    """A fork of one of the parents. It runs ``python -m COMMAND``, and logs its errors."""
+    """A program that the lab's parent starts, like ``python -m COMMAND``. Its errors are logged."""
 
-    def __init__(
-        self, name: str, command: Sequence[str], log: Path | None = None, parent: Path = EDGES
-    ) -> None:
+    def __init__(self, name: str, command: Sequence[str], log: Path | None = None) -> None:
         self._name, self._log = name, log or RUN / f"{name}.log"
         ours, theirs = os.pipe()
         self._output = open(ours, "rb")  # noqa: SIM115
         with open(os.devnull) as nothing, open(theirs, "wb") as out, self._log.open("ab") as errors:
-            self._fork = forks.Fork(
-                parent, command, [one.fileno() for one in (nothing, out, errors)]
-            )
+            self._fork = Fork(PARENT, command, [one.fileno() for one in (nothing, out, errors)])
 
     def await_ready(self) -> None:
         """A program that goes on running prints one line when it is ready."""

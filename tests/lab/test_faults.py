@@ -108,14 +108,14 @@ def test_a_killed_edge_rejoins_with_its_labels_and_the_current_model(lab, contro
 
 
 def test_a_killed_trainer_is_started_again_while_detection_goes_on(lab, controller):
-    trainer = wait_for(lambda: lab.trainer("edge6"))
+    trainer = wait_for(lab.trainers)
     trainer.kill()
     lab.run("h15 flids traffic udp-flood h4 --seconds 1")
     wait_for(lambda: lab.rules("s6"))
-    wait_for(lambda: lab.trainer("edge6") not in (None, trainer))
+    wait_for(lambda: lab.trainers() not in (None, trainer))
     assert not controller.api.get("status")["edges"]["edge6"]["trainer_fault"]
 
-    lab.trainer("edge6").kill()
+    lab.trainers().kill()
     wait_for(lambda: "keeps dying: it was killed" in flids(lab.site, "status").stdout)
 
 

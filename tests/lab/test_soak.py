@@ -23,7 +23,7 @@ EDGE_OF = dict(
     enumerate((f"edge{s[1:]}" for s, n in HOSTS_PER_SWITCH.items() for _ in range(n)), 1)
 )
 NEVER_KILLED = "edge1"
-FAULTS = ("controller", "edge", "hang", "trainer", "flows", "switch", None, None, None)
+FAULTS = ("controller", "trainer", "edge", "hang", "flows", "switch", None, None, None)
 GROWTH = 1.1
 MOST_EDGE_MIB = 350e6 / 2**20
 OUTAGE_SECONDS = (3, 15, 5)
@@ -52,7 +52,7 @@ class Soak:
             case "hang":
                 edge.suspend()
             case "trainer":
-                wait_for(lambda: self.lab.trainer(name)).kill()
+                wait_for(self.lab.trainers).kill()
             case "flows":
                 self.lab.run(f"sh ovs-ofctl del-flows s{name[4:]}")
             case "switch":
@@ -75,7 +75,7 @@ class Soak:
         edge = self.lab.edge(NEVER_KILLED)
         parts = {
             "edge": edge,
-            "trainer": self.lab.trainer(NEVER_KILLED),
+            "trainers": wait_for(self.lab.trainers),
             "controller": psutil.Process(self.controller.process.pid),
         }
         return {name: round(part.memory_info().rss / 2**20) for name, part in parts.items()}
@@ -88,8 +88,8 @@ def test_a_site_under_attacks_and_kills_stays_right_and_flat(tmp_path):
     site = make_site(tmp_path, blocks=blocks, rounds=RoundSettings(interval=10))
     with ExitStack() as stack:
         soak, start, memory = Soak(site, stack), time.monotonic(), []
-        # The last controller lives through two spans, so that its memory can be compared too.
-        spans = (0.55, FAULTS), (0.65, FAULTS[1:]), (1, FAULTS[1:])
+        # The last controller and trainers live through two spans, so their memory can be compared.
+        spans = (0.55, FAULTS), (0.65, FAULTS[2:]), (1, FAULTS[2:])
         for (share, faults), seconds in zip(spans, OUTAGE_SECONDS, strict=True):
             soak.outages.append(soak.services.outage(seconds, before=10))
             while time.monotonic() < start + share * SECONDS:

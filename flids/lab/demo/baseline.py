@@ -1,7 +1,7 @@
 """What each edge would have caught alone: the same examples and steps, and no other edge."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from threading import Event, Thread
 
@@ -15,7 +15,7 @@ from edge_servers.detection.pipeline import Pipeline
 from edge_servers.kernels import Records
 from edge_servers.setup import EdgeSetup
 from flids.lab.network import Lab, listening_end
-from flids.lab.programs import TRAINERS, LabProgram
+from flids.lab.programs import LabProgram
 from flids_core.messages.alerts import Alert
 
 READ_SECONDS = 0.1
@@ -47,25 +47,13 @@ def recording(lab: Lab) -> Iterator[dict[str, list[Records]]]:
 
 def start_job(function: str, *arguments: object) -> LabProgram:
     """One of ``flids.lab.demo.jobs``."""
-    command = ["flids.lab.demo.jobs", function, *map(str, arguments)]
-    return LabProgram(function, command, parent=TRAINERS)
+    return LabProgram(function, ["flids.lab.demo.jobs", function, *map(str, arguments)])
 
 
-class TrainingAlone:
-    """Trains each edge for so many rounds of its own. The edges of one cell share a job."""
-
-    def __init__(self, setups: list[EdgeSetup], rounds: int) -> None:
-        cells = sorted({setup.own.cell for setup in setups})
-        self._groups = [[setup for setup in setups if setup.own.cell == cell] for cell in cells]
-        self._jobs = [
-            start_job("print_weights_alone", group[0].model, rounds, *(one.folder for one in group))
-            for group in self._groups
-        ]
-
-    def results(self) -> Iterator[tuple[EdgeSetup, Floats]]:
-        for group, job in zip(self._groups, self._jobs, strict=True):
-            weights = np.frombuffer(job.result(), np.float32).reshape(len(group), -1)
-            yield from zip(group, weights, strict=True)
+def start_training_alone(setup: EdgeSetup, rounds: int) -> Callable[[], Floats]:
+    """The function waits for the edge's weights after so many rounds of its own."""
+    job = start_job("weights_alone", setup.model, rounds, setup.folder)
+    return lambda: np.frombuffer(job.result(), np.float32)
 
 
 def alerts_alone(setup: EdgeSetup, weights: Floats, batches: list[Records]) -> list[Alert]:

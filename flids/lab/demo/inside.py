@@ -20,7 +20,7 @@ from flids.lab.demo.topology import six_switches
 from flids.lab.hosts import RUN
 from flids.lab.launch import running_controller
 from flids.lab.network import Lab
-from flids.lab.programs import start_parents, without_training
+from flids.lab.programs import start_parent, without_training
 from flids.lab.recording.costs import ControllerCosts
 from flids.lab.recording.folder import RecordingFolder
 from flids.lab.recording.inside import recording
@@ -91,7 +91,8 @@ class Demo:
         self._say(
             "\n[bold]Training each edge alone,[/] for as many steps, to see what it misses.\n"
         )
-        training = baseline.TrainingAlone([self._setup(edge) for edge in self._lab.edges], ROUNDS)
+        setups = {edge: self._setup(edge) for edge in self._lab.edges}
+        weights = {edge: baseline.start_training_alone(one, ROUNDS) for edge, one in setups.items()}
         card = write_results(folder, self._lab.site, costs, f"sudo flids demo --seed {self._seed}")
         if not folder.path.is_relative_to(RUN):
             from flids.reports.scorecard import write_page
@@ -99,8 +100,8 @@ class Demo:
             write_page(card, folder.page)
         too_early = sum(block.created < card.started for block in self._blocks())
         alone = {
-            setup.keys.name: baseline.alerts_alone(setup, weights, recorded[setup.keys.name])
-            for setup, weights in training.results()
+            edge: baseline.alerts_alone(setup, weights[edge](), recorded[edge])
+            for edge, setup in setups.items()
         }
         attacks = [
             self._result(trial, control, card, alone)
@@ -235,7 +236,7 @@ def main(
 ) -> int:
     costs, folder = ControllerCosts(), RecordingFolder(Path(record or RUN / "trials"))
     sandbox.set_up_inside(SETTINGS.controller, costs.stream)
-    start_parents()
+    start_parent()
     folder.work.mkdir(parents=True, exist_ok=True)
     site, console = Site(RUN / "home"), Console(stderr=as_json)
     provision(site, SETTINGS)
