@@ -91,6 +91,7 @@ def test_a_switch_that_has_forgotten_its_hosts_does_not_get_a_victim_blocked(lab
 def test_a_killed_edge_rejoins_with_its_labels_and_the_current_model(lab, controller):
     folder = lab.site.edge("edge2").folder
     next_round(controller, 6)
+    wait_for(lambda: len(Examples(folder).read()[0]))
     lab.edge("edge2").kill()
     missed = next_round(controller, 5)
     assert "edge2" not in missed["roster"]

@@ -1,4 +1,4 @@
-import sys
+import threading
 
 import httpx
 import pytest
@@ -54,10 +54,10 @@ def test_a_verdict_is_saved_and_its_windows_are_counted_with_no_pause(
         told.append((VerdictPoll.model_validate_json(request.content).windows, saved))
         return httpx.Response(200, content=news.pop(0))
 
-    monkeypatch.setattr("time.sleep", sys.exit)
+    ended = threading.Event()
+    monkeypatch.setattr(ended, "wait", lambda _: ended.set())
     client = httpx.Client(base_url="http://127.0.0.1", transport=httpx.MockTransport(controller))
-    with pytest.raises(SystemExit):
-        Labeller(tmp_path).follow(client)
+    Labeller(tmp_path).follow(client, ended)
     assert told == [({}, []), ({1: 10}, [1])]
 
 
