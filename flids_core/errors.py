@@ -12,7 +12,7 @@ class FlidsError(Exception):
 
 
 @contextmanager
-def one_line_errors() -> Iterator[None]:
+def one_line_errors() -> "Iterator[None]":  # Quoted, as set-up imports this on Python 3.8.
     """End the program without a traceback, for such a fault or for Ctrl-C."""
     try:
         yield

@@ -1,10 +1,13 @@
 """The command line. Each command imports what it needs when it runs, so that help is quick."""
 
+import logging
+
 import typer
 
 from flids.cli import bridges, captures, doctor, lab, labels, operate, review, site, tables, watch
 from flids_core.errors import FlidsError, one_line_errors
 from flids_core.learning.loading import own_this_process
+from flids_core.processor import polars_checked
 
 app = typer.Typer(
     help="Intrusion prevention for software-defined networks that learns across sites.",
@@ -18,7 +21,9 @@ for group in (lab, captures, tables, site, bridges, doctor, watch, operate, revi
 
 def main() -> None:
     own_this_process()
-    with one_line_errors():
+    # With no home to write to, it makes a private folder, and says so at length.
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)
+    with one_line_errors(), polars_checked():
         try:
             app(prog_name="flids")
         except ModuleNotFoundError as error:

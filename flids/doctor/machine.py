@@ -4,20 +4,19 @@ import os
 import platform
 import shutil
 from importlib import metadata
-from pathlib import Path
 
 from packaging.requirements import Requirement
 
 from flids.doctor.findings import Checks, CheckWarning
 from flids.lab import sandbox
+from flids.lab.resources import check_memory
 from flids_core.errors import FlidsError
+from flids_core.processor import check_processor
 from ryu_apps.launcher import framework_name
-
-LAB_BYTES = 6 * 2**30
 
 
 def installation_checks() -> Checks:
-    return {"packages": _packages}
+    return {"packages": _packages, "processor": _processor}
 
 
 def lab_checks() -> Checks:
@@ -40,6 +39,14 @@ def _packages() -> str:
     )
 
 
+def _processor() -> str:
+    try:
+        check_processor()
+    except FlidsError as error:  # An edge still detects, and the controller needs neither library.
+        raise CheckWarning(str(error)) from error
+    return "It can run TensorFlow and Polars."
+
+
 def _programs() -> str:
     missing = {
         name: package for name, package in sandbox.PACKAGES.items() if not shutil.which(name)
@@ -59,16 +66,12 @@ def _namespaces() -> str:
             "The lab needs root. Run this with sudo to see whether it can start here."
         )
     _programs()
-    sandbox.check_machine("flids doctor")
+    sandbox.check_sandbox("flids doctor")
     return "The lab can make its sandbox."
 
 
 def _memory() -> str:
-    facts = dict(line.split()[:2] for line in Path("/proc/meminfo").read_text().splitlines())
-    free = int(facts["MemAvailable:"]) * 1024
-    if free < LAB_BYTES:
-        raise CheckWarning(
-            f"Only {free / 2**30:.1f} GiB are free, and six edges take about 5."
-            " Free some, or run a smaller topology."
-        )
-    return f"{free / 2**30:.0f} GiB are free."
+    try:
+        return f"{check_memory() / 1e9:.1f} GB are free."
+    except FlidsError as error:  # A lab that is running has taken its share.
+        raise CheckWarning(str(error)) from error

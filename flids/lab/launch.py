@@ -23,6 +23,7 @@ from flids.lab.recording.costs import ControllerCosts
 from flids.lab.recording.folder import LIMIT_MEGABYTES, RecordingFolder
 from flids.lab.recording.inside import recording
 from flids.lab.recording.outside import reserved, scored
+from flids.lab.resources import check_disk
 from flids.lab.shaping import check_shaping
 from flids.lab.sudo import follow_caller
 from flids_core.errors import FlidsError, one_line_errors
@@ -96,6 +97,7 @@ def _outside(topology: Topo, options: argparse.Namespace) -> int:
         raise FlidsError(f"There is no script {options.script}.")
     site, plan = Site.here(), LabPlan(topology)
     check_shaping(topology)
+    check_disk(site.home)
     choose_datapath(options.datapath)
     provision(site, plan.settings())
     settings = site.controller.settings()

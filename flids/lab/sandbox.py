@@ -16,8 +16,10 @@ from pathlib import Path
 
 from flids.lab.hosts import CROSSINGS, OPENFLOW, OPERATOR_API, RUN
 from flids.lab.relay import Connect, Watch, connect_tcp, connect_unix, start_relay
+from flids.lab.resources import check_memory
 from flids.operating.client import Operator
 from flids_core.errors import FlidsError
+from flids_core.processor import check_processor
 from flids_core.site.bundles import Site
 from flids_core.site.ports import listen
 from flids_core.site.settings import LOOPBACK, ControllerSettings, reach
@@ -49,6 +51,12 @@ def is_inside() -> bool:
 
 def check_machine(command: str) -> None:
     """Stop with what to do, if ``command`` could not start a lab here."""
+    check_processor()
+    check_memory()
+    check_sandbox(command)
+
+
+def check_sandbox(command: str) -> None:
     if os.geteuid() != 0:
         raise FlidsError(f"The lab needs root to make namespaces. Run: sudo {command}")
     for program, package in PACKAGES.items():

@@ -5,6 +5,7 @@ import threading
 
 from flids_core.errors import FlidsError
 from flids_core.learning.loading import loading_keras
+from flids_core.processor import check_processor
 
 # TensorFlow reads these once, as it loads. No operation is split over threads, which is the
 # fastest for nets this small and adds in a fixed order, so that a seed repeats a run.
@@ -12,6 +13,10 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 os.environ.setdefault("TF_NUM_INTEROP_THREADS", "-1")
 os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+if not os.access(os.path.expanduser("~"), os.W_OK):
+    # Keras would take its settings from /tmp, where any user can put them.
+    os.environ.setdefault("KERAS_HOME", os.devnull)
+check_processor("TensorFlow")
 
 with loading_keras():
     import keras

@@ -98,6 +98,6 @@ def test_missing_programs_name_their_packages(monkeypatch, tmp_path):
 def test_a_package_that_is_missing_or_too_old_is_named(monkeypatch):
     for needed, advice in (("numpy>=99", "pip install 'numpy>=99'"), ("absent", "is missing")):
         monkeypatch.setattr(machine.metadata, "requires", lambda _, needed=needed: [needed])
-        [found] = examine(machine.installation_checks())
+        found = next(examine(machine.installation_checks()))
         assert found.state == "fault"
         assert advice in found.message
