@@ -1,7 +1,6 @@
 """Seconds that an operator waits: for each command, each API call and each dashboard view."""
 
 import json
-import shutil
 import statistics
 import tempfile
 import time
@@ -11,8 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
-from playwright.sync_api import sync_playwright
-
+from benchmarks.harness.browser import chromium
 from benchmarks.operating.sites import RunningSite
 from benchmarks.rows import BIN, run
 
@@ -136,8 +134,7 @@ def longest_pages(running: RunningSite, repeats: int) -> tuple[dict[str, float],
 def views(running: RunningSite, repeats: int, steps: Collection[str] = STEPS) -> dict[str, float]:
     """From a press to the first frame that shows its result. The page is otherwise paused."""
     watch = Watch()
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+    with chromium() as browser:
         page = browser.new_page(viewport={"width": 1360, "height": 900}, bypass_csp=True)
         code = json.loads(running.call("POST /api/sign-in-codes"))["code"]
         page.goto(f"{running.controller.api.url}/#{code}")

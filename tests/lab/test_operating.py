@@ -2,12 +2,12 @@
 
 import json
 import re
-import shutil
 import time
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from benchmarks.harness.browser import chromium
 from benchmarks.harness.programs import flids, make_site, wait_for
 from edge_servers.setup import EdgeSetup
 from flids_core.messages.reports import EdgeReport, Health
@@ -27,8 +27,8 @@ def site(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium") or "chromium")
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture(scope="module")

@@ -1,13 +1,13 @@
 """Chromium at the real operator's API of a controller whose switches and edges are stand-ins."""
 
-import shutil
 import threading
 from contextlib import contextmanager
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from werkzeug.serving import WSGIRequestHandler, make_server
 
+from benchmarks.harness.browser import chromium
 from ryu_apps.api.operator import operator_api
 
 expect.set_options(timeout=20_000)
@@ -61,8 +61,8 @@ class Desk:
 
 @pytest.fixture(scope="module")
 def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium") or "chromium")
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture
