@@ -1,19 +1,40 @@
 # Each target does all its own set-up. The lab needs root, so those steps ask sudo for it.
 PYTHON ?= python3
-SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 BIN := .venv/bin
 UV := $(BIN)/uv
-# Root must leave no files in the checkout.
-AS_ROOT := $(SUDO) env PYTHONDONTWRITEBYTECODE=1 CI=$(CI) \
+INSTALL := $(UV) pip install -q -c requirements/lock.txt --python
+ifneq ($(shell id -u),0)
+SUDO := sudo
+# Root must leave no files in a user's checkout.
+AS_ROOT := sudo env PYTHONDONTWRITEBYTECODE=1 CI=$(CI) \
 	HYPOTHESIS_STORAGE_DIRECTORY=/var/cache/flids-hypothesis
+endif
 PYTEST := $(AS_ROOT) $(BIN)/pytest -p no:cacheprovider
 
-LAB_PACKAGES := openvswitch-switch mininet ethtool iproute2 iputils-ping net-tools sudo \
-	python3-venv python-is-python3
-TEST_PACKAGES := chromium tcpdump curl hping3 nmap slowhttptest iperf3 nginx dnsmasq-base busybox
-BENCH_PACKAGES := chromium tcpdump time
+# The steps of set-up overlap. Several goals, such as `make demo test`, must not.
+ifeq ($(MAKELEVEL)$(word 2,$(MAKECMDGOALS)),0)
+MAKEFLAGS += --jobs=4
+endif
 
-.PHONY: setup venv controller-venv demo test soak bench lint lock
+# Ubuntu's Chromium is a snap, which Playwright cannot drive, so Playwright fetches its own there.
+ifeq ($(shell grep -sE '^ID(_LIKE)?=.*ubuntu' /etc/os-release),)
+BROWSER_PACKAGE := chromium
+else
+FETCHED_BROWSER := .venv-browser/.installed
+endif
+
+LAB_PACKAGES := openvswitch-switch mininet ethtool iproute2 iputils-ping net-tools sudo \
+	python-is-python3
+TEST_PACKAGES := $(BROWSER_PACKAGE) tcpdump curl hping3 nmap slowhttptest iperf3 nginx \
+	dnsmasq-base busybox
+BENCH_PACKAGES := $(BROWSER_PACKAGE) tcpdump time
+
+# The disk that a goal's set-up takes, in GB.
+DISK := $(if $(filter test test-setup soak bench lint,$(MAKECMDGOALS)),4,2.6)
+ENVIRONMENT := .venv/pyvenv.cfg
+
+.PHONY: setup test-setup venv controller-venv demo test soak bench lint lock
+.PHONY: machine kernels lab-packages test-packages bench-packages
 
 # For the tests of the kernel datapath. They skip on other systems.
 ifeq ($(shell uname -m) $(shell grep -sx ID=debian /etc/os-release),x86_64 ID=debian)
@@ -21,7 +42,7 @@ TEST_PACKAGES += user-mode-linux kmod
 endif
 
 define install_packages
-	@missing=$$(for name in $(1); do \
+	missing=$$(for name in $(1); do \
 		dpkg-query -W -f='$${Status}' $$name 2>/dev/null | grep -q 'ok installed' || echo $$name; done); \
 	if [ -z "$$missing" ]; then :; \
 	elif command -v apt-get >/dev/null; then \
@@ -30,20 +51,17 @@ define install_packages
 	else echo "There is no apt-get here, so see that your system has the like of:" $$missing; fi
 endef
 
-setup:
-	$(call install_packages,$(LAB_PACKAGES))
-	@$(MAKE) --no-print-directory venv
+setup: lab-packages venv
 
-venv: .venv/.installed
-	@$(BIN)/flids compile
+test-setup: setup test-packages .venv/.dev-installed .venv-os-ken/.installed
+
+venv: .venv/.bytecode kernels
 
 demo: setup
 	$(AS_ROOT) $(BIN)/flids demo
 
 # A lab needs both cores to itself, so only the other tests run two at a time.
-test: setup
-	$(call install_packages,$(TEST_PACKAGES))
-	@$(MAKE) --no-print-directory .venv-os-ken/.installed
+test: test-setup
 ifdef PYTEST_ARGS
 	$(PYTEST) $(PYTEST_ARGS)
 else
@@ -51,49 +69,84 @@ else
 	$(PYTEST) -m 'lab and not soak'
 endif
 
-soak: setup
-	$(call install_packages,$(TEST_PACKAGES))
+soak: test-setup
 	$(PYTEST) -m soak -s
 
 # PARTS names the parts to run, and DATA the folder of public tables.
-bench: setup
-	$(call install_packages,$(BENCH_PACKAGES))
+bench: setup bench-packages .venv/.dev-installed
 	@$(BIN)/python -m benchmarks --install
-	@$(AS_ROOT) DATA="$(DATA)" $(BIN)/python -m benchmarks $(PARTS)
+	@$(AS_ROOT) env DATA="$(DATA)" $(BIN)/python -m benchmarks $(PARTS)
 
-lint: setup
+lint: .venv/.dev-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/hadolint --config docker/hadolint.yaml docker/*.Dockerfile
 
-lock: setup
+lock: $(ENVIRONMENT)
 	$(UV) pip compile -q setup.py --extra dev --extra ray --universal --python-version 3.11 \
-		--no-header --no-annotate -o requirements/lock.txt
+		--overrides requirements/lock-overrides.txt --no-header --no-annotate -o requirements/lock.txt
 
-$(UV):
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
-		"flids needs Python 3.11 or later: name one, as in make demo PYTHON=python3.12")'
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -c requirements/lock.txt uv
+# Nothing is fetched for a machine that cannot run flids. The controller alone runs on any.
+machine:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 8) and \
+		"flids: Set-up needs Python 3.8 or later. Name one, as in: make setup PYTHON=python3.12")'
+ifneq ($(MAKECMDGOALS),controller-venv)
+	@$(PYTHON) -B -m bootstrap.machine $(DISK)
+endif
 
-# TensorFlow takes four times as long to import without bytecode.
-.venv/.installed: requirements/lock.txt requirements/ryu.txt setup.py | $(UV)
-	$(UV) pip install -q --python $(BIN)/python --compile-bytecode -r requirements/lock.txt
-	$(UV) pip install -q --python $(BIN)/python --no-deps --reinstall -e .
-	$(UV) pip install -q --python $(BIN)/python --compile-bytecode -c requirements/lock.txt \
-		-b requirements/ryu-build.txt -r requirements/ryu.txt
-	touch $@
+# The recipe always runs, and renews this file only when it makes .venv afresh.
+$(ENVIRONMENT): machine
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || { $(call install_packages,python3-venv); }
+	@$(PYTHON) -B -m bootstrap.environment $(if $(filter file,$(origin PYTHON)),,--chosen)
+
+# Only one apt-get can run at a time.
+lab-packages: $(ENVIRONMENT)
+	@$(call install_packages,$(LAB_PACKAGES))
+
+test-packages: lab-packages $(FETCHED_BROWSER)
+	@$(call install_packages,$(TEST_PACKAGES))
+
+bench-packages: lab-packages $(FETCHED_BROWSER)
+	@$(call install_packages,$(BENCH_PACKAGES))
+
+# TensorFlow's C++ headers and libclang serve only to build new operations, and take 340 MB.
+.venv/.installed: $(ENVIRONMENT) setup.py requirements/lock.txt requirements/controller.txt
+	$(INSTALL) .venv --reinstall-package flids -e . setuptools
+	@rm -rf .venv/lib/*/site-packages/tensorflow/include
+	@$(UV) pip uninstall -q --python .venv libclang
+	@touch $@
+
+# Ryu comes after flids, so that ryu-manager is its own.
+.venv/.ryu-installed: .venv/.installed requirements/ryu.txt
+	$(INSTALL) .venv --reinstall-package ryu -b requirements/ryu-build.txt -r requirements/ryu.txt
+	@touch $@
+
+.venv/.bytecode: .venv/.ryu-installed
+	$(BIN)/python -W ignore -m bootstrap.bytecode
+	@touch $@
+
+kernels: .venv/.installed
+	$(BIN)/flids compile
+
+# What the tests, the benchmarks and the linters add.
+.venv/.dev-installed: .venv/.installed
+	$(INSTALL) .venv --no-deps -r requirements/lock.txt
+	@touch $@
+
+.venv-browser/.installed: .venv/.dev-installed | lab-packages
+	PLAYWRIGHT_BROWSERS_PATH=$(CURDIR)/$(@D) $(BIN)/playwright install --with-deps --only-shell chromium
+	@touch $@
 
 # The controller and the operating commands, without TensorFlow.
 controller-venv: INTO ?= .venv-controller
-controller-venv: | $(UV)
+controller-venv: $(ENVIRONMENT)
 	$(UV) venv -q --clear --python $(BIN)/python $(INTO)
-	$(UV) pip install -q --python $(INTO) -c requirements/lock.txt -r requirements/controller.txt
-	$(UV) pip install -q --python $(INTO) --no-deps -e .
+	$(INSTALL) $(INTO) -r requirements/controller.txt
+	$(INSTALL) $(INTO) --no-deps -e .
 
 # For the tests: the controller as pip installs it, without Ryu's own package.
-.venv-os-ken/.installed: .venv/.installed requirements/controller.txt
-	@$(MAKE) --no-print-directory controller-venv INTO=.venv-os-ken
-	touch $@
+.venv-os-ken/.installed: .venv/.installed
+	@$(MAKE) --no-print-directory controller-venv INTO=$(@D)
+	@touch $@

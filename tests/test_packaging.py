@@ -89,6 +89,6 @@ def test_an_image_installs_with_a_target_that_the_tests_set_up_runs(image):
     [(*_, program, target)] = (
         line.split() for line in steps.splitlines() if line.startswith("RUN")
     )
-    rehearsal = ["make", "--dry-run", "--always-make", "--trace", "test"]
+    rehearsal = ["make", "--dry-run", "--always-make", "--debug=basic", "test"]
     assert program == "make"
     assert f"target '{target}'" in subprocess.check_output(rehearsal, cwd=ROOT, text=True)

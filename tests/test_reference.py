@@ -136,7 +136,7 @@ def test_every_link_leads_somewhere(path):
 def source():
     """Every file and folder of the source, as ``/folder/name``."""
     packages = ("flids", "flids_core", "ryu_apps", "edge_servers", "models", "topologies")
-    others = ("tests", "benchmarks", "docs", "docker", "systemd", "requirements")
+    others = ("tests", "benchmarks", "docs", "docker", "systemd", "requirements", "bootstrap")
     found = [path for name in (*packages, *others) for path in (ROOT / name).glob("**/*")]
     return {f"/{path.relative_to(ROOT)}" for one in found for path in (one, one.parent)}
 

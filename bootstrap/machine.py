@@ -1,0 +1,26 @@
+"""Stops set-up on a machine that cannot hold or run flids. The argument is the GB that it takes."""
+
+import shutil
+import sys
+from pathlib import Path
+
+from flids_core.errors import FlidsError, one_line_errors
+from flids_core.processor import check_processor
+
+
+def check_disk(checkout: Path, needed: float) -> None:
+    """What an earlier set-up has installed need not be found again."""
+    free = shutil.disk_usage(checkout).free
+    if free < needed:
+        needed -= sum(path.lstat().st_size for path in checkout.glob(".venv/**/*"))
+    if free < needed:
+        raise FlidsError(
+            f"Set-up needs {needed / 1e9:.1f} GB of disk in {checkout},"
+            f" and {free / 1e9:.1f} GB are free."
+        )
+
+
+if __name__ == "__main__":
+    with one_line_errors():
+        check_processor()
+        check_disk(Path.cwd(), float(sys.argv[1]) * 1e9)
