@@ -136,8 +136,8 @@ kernels: .venv/.installed
 	@touch $@
 
 .venv-browser/.installed: .venv/.dev-installed | lab-packages
-	PLAYWRIGHT_BROWSERS_PATH=$(CURDIR)/$(@D) $(BIN)/playwright install --with-deps --only-shell chromium
-	@touch $@
+	@PLAYWRIGHT_BROWSERS_PATH="$(CURDIR)/$(@D)" $(BIN)/playwright install --with-deps --only-shell \
+		chromium && touch $@ || echo "No browser was fetched, so the dashboard's tests need chromium on PATH."
 
 # The controller and the operating commands, without TensorFlow.
 controller-venv: INTO ?= .venv-controller

@@ -16,6 +16,6 @@ FETCHED = ROOT / ".venv-browser"
 @contextmanager
 def chromium() -> Iterator[Browser]:
     os.environ["PLAYWRIGHT_BROWSERS_PATH"] = str(FETCHED)
-    program = None if FETCHED.exists() else shutil.which("chromium") or "chromium"
+    program = None if (FETCHED / ".installed").exists() else shutil.which("chromium") or "chromium"
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program)
