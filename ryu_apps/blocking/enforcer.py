@@ -98,10 +98,7 @@ class Enforcer:
             raise FlidsError(f"{match.src_ip} is on the allowlist: see 'flids allow --remove'.")
         # A switch has room for only one rule of a given match and priority.
         twins = {
-            old.edge: old
-            for old in self.live.near(match)
-            if old.edge in edges
-            and (old.match.as_rule, old.action) == (match.as_rule, order.action)
+            old.edge: old for old in self.live.with_rule(match, edges) if old.action == order.action
         }
         for edge in edges:
             if self.planner.cannot_match(edge, match):
@@ -137,13 +134,9 @@ class Enforcer:
     def restore(self, lifted: Block, now: float) -> Block:
         """Undo a lift, with a new block that ends when that one would have. ``lifted`` is dated."""
         seconds = lifted.expires - self._store.clock.date(now)
-        is_held = any(
-            (old.edge, old.match.as_rule) == (lifted.edge, lifted.match.as_rule)
-            for old in self.live.near(lifted.match)
-        )
         if lifted.state != "lifted" or seconds <= 0:
             raise FlidsError(f"Block {lifted.id} was not lifted, or its time is up.")
-        if is_held:
+        if self.live.with_rule(lifted.match, [lifted.edge]):
             raise FlidsError("Another block already stops that traffic.")
         if self.planner.is_full(self._known(lifted.edge)) or self.planner.forbids(lifted):
             raise FlidsError("The allowlist, an exemption, the mode or a full switch rules it out.")
@@ -151,7 +144,10 @@ class Enforcer:
         fresh = Block(**vars(lifted) | {"created": now, "expires": now + seconds})
         unused = {"state": "pending", "confirmed": None, "lift_unconfirmed": False}
         uncounted = {"dropped_packets": 0, "last_drop": None}
-        return self._install(fresh.model_copy(update=unused | uncounted))
+        block = self._install(fresh.model_copy(update=unused | uncounted))
+        if cause := self.attacks.cause_of(block):
+            self._repairs.add(block, cause)
+        return block
 
     def lift_pardoned(self, verdict: Verdict) -> list[Block]:
         """End every block whose alert this verdict calls benign."""

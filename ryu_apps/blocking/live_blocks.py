@@ -57,6 +57,11 @@ class LiveBlocks:
         sources = match.src_ip, None
         return [block for key in sources for block in self._by_source.get(key, {}).values()]
 
+    def with_rule(self, match: Match, edges: Collection[str]) -> list[Block]:
+        """Those whose rules, at these edges' switches, have the same match."""
+        near = (old for old in self.near(match) if old.edge in edges)
+        return [old for old in near if old.match.as_rule == match.as_rule]
+
     def stored_lifts(self) -> list[Block]:
         """The lifts that no switch had confirmed when they were last saved."""
         return self._store.unconfirmed_lifts()

@@ -58,6 +58,17 @@ def test_the_caches_are_repaired_once_the_rule_holds(bench, frames):
     assert OWNER not in {frame.src for frame in frames}
 
 
+def test_undoing_a_lift_repairs_the_caches_again(bench, frames):
+    report(bench)
+    bench.wait()
+    [lifted] = bench.enforcer.lift(bench.block(1), bench.now)
+    bench.wait()
+    frames.clear()
+    bench.enforcer.restore(bench.block(lifted.id), bench.now)
+    bench.wait()
+    assert OWNER in {frame[ARP].hwsrc for frame in frames}
+
+
 def test_an_edge_that_observes_repairs_nothing(bench, frames):
     bench.enforcer.observe("edge1", True)
     assert report(bench) == "observed"
