@@ -144,7 +144,7 @@ class FederatedIds(App):  # type: ignore[misc]
     def _keep_checking(self, switch: Any, edge: str) -> None:
         """Each switch has its own clock, so that the answers of a large site are spread out."""
         while switch in self._outboxes:
-            self._switches.check(edge)
+            self._switches.check_if_due(edge, self._now())
             eventlet.sleep(CHECK_SECONDS)
 
     @on(events.EventOFPStateChange, handler.MAIN_DISPATCHER)

@@ -19,6 +19,8 @@ FlowSets = dict[Any, list[flows.Message]]
 """Flows that come and go together under one cookie, by what they are for."""
 SHORTEST_COUNT = 0.5
 """Open vSwitch updates its counters about this often, so a shorter span would inflate a rate."""
+QUIET_CHECKS_A_SECOND = 250
+"""Shared among the switches that hold no block, so that a large site does not fill the core."""
 
 
 class Switches:
@@ -36,6 +38,7 @@ class Switches:
         self._asked: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=MOST_OWED))
         """When each list of flows that a switch still owes was asked for."""
         self._waited: dict[str, float] = {}
+        self._quiet_until: dict[str, float] = {}
         self._pipelines: dict[str, list[flows.Message]] = {}
         self._exemptions: FlowSets = {}
         self._essentials: dict[str, FlowSets] = {edge: {} for edge in settings.edges}
@@ -72,6 +75,7 @@ class Switches:
     def renew(self, edge: str, *, is_another_switch: bool) -> None:
         """The edge's settings have changed. The next check mends its switch's flows."""
         self._pipelines.pop(edge, None)
+        self._quiet_until.pop(edge, None)
         if is_another_switch:
             self._connected.pop(edge, None)
         self.send(edge, [flows.list_ports()])
@@ -95,8 +99,17 @@ class Switches:
             self._asked[edge].append(time.monotonic())
         self.send(edge, [flows.list_meters(), flows.list_flows()])
 
+    def check_if_due(self, edge: str, now: float) -> None:
+        if self._live.count(edge) or self._ended[edge] or now >= self._quiet_until.get(edge, 0):
+            self._quiet_until[edge] = now + len(self._connected) / QUIET_CHECKS_A_SECOND
+            self.check(edge)
+
     def lag(self, edge: str) -> float:
-        """How long the switch's answers wait, behind whatever else it sends the controller."""
+        """How long the switch's answers wait, behind whatever else it sends the controller.
+
+        Checks measure that, so the next one is not put off.
+        """
+        self._quiet_until.pop(edge, None)
         owed = time.monotonic() - self._asked[edge][0] if self._asked[edge] else 0
         return max(owed, self._waited.get(edge, 0))
 

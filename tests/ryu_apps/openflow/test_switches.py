@@ -3,7 +3,7 @@
 from ipaddress import ip_address
 
 from ryu_apps.api.status import site_status
-from ryu_apps.openflow import flows
+from ryu_apps.openflow import flows, switches
 from tests.ryu_apps.stand_ins import FLOOD, FROM_EDGE1, alert
 
 
@@ -86,3 +86,15 @@ def test_a_limit_on_a_subnet_covers_its_hosts_and_lets_its_known_clients_through
     assert rule["reg7"][1] & flows.KNOWN_CLIENT
     sources = [flow.sent.match.get("ipv4_src") for flow in bench.switches["edge2"].flows.values()]
     assert "10.9.0.7" in sources
+
+
+def test_a_large_site_checks_the_switches_without_blocks_less_often(bench, monkeypatch):
+    monkeypatch.setattr(switches, "QUIET_CHECKS_A_SECOND", 1)
+    bench.report()
+    checked, every = [], bench.enforcer.switches
+    monkeypatch.setattr(every, "check", checked.append)
+    for turn in range(12):
+        every.lag("edge3")
+        for edge in bench.switches:
+            every.check_if_due(edge, turn / 2)
+    assert [checked.count(edge) for edge in bench.switches] == [12, 2, 12]
