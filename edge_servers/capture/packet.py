@@ -21,6 +21,7 @@ PACKET = np.dtype(
         # ARP's sender, neighbour discovery's link-layer option, or DHCP's client; or else 0.
         ("named_mac", "u8"),
         ("target_mac", "u4"),  # the low 32 bits of ARP's
+        ("leased", "u4"),  # the address that a DHCP answer gives its client, or 0
         ("digest", "u4"),  # of the start of a datagram's payload, if that is binary; or else 0
         ("length", "u4"),  # of the IP packet
         ("payload", "u4"),  # bytes after the transport header

@@ -52,7 +52,7 @@ _ICMP_ERRORS = (3, 4, 5, 11, 12)
 _ICMP_QUERIES = (0, 8, 13, 14, 15, 16, 17, 18)
 _TCP_UP_TO_WINDOW = 16
 _SOURCE_OPTION, _TARGET_OPTION = 1, 2
-_BOOTREQUEST, _BOOTREPLY, _RELAY_AT, _CLIENT_AT = 1, 2, 24, 28
+_BOOTREQUEST, _BOOTREPLY, _LEASED_AT, _RELAY_AT, _CLIENT_AT = 1, 2, 16, 24, 28
 _PING_FILLING = 0x10111213  # what ping puts after its timestamp
 
 # After the IP header: an echo's number, UDP's and SCTP's checksums, TCP's window and timestamp.
@@ -358,6 +358,7 @@ def _dhcp(data: Bytes, at: int, end: int, packet: Record) -> None:
         is_direct = data[at] == _BOOTREQUEST and not u32(data, at + _RELAY_AT)
         if is_direct or data[at] == _BOOTREPLY:
             packet.named_mac = _mac_at(data, at + _CLIENT_AT)
+            packet.leased = u32(data, at + _LEASED_AT)
 
 
 @inlined

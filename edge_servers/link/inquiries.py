@@ -17,6 +17,8 @@ from flids_core.messages.probes import (
 
 ANSWER_SECONDS, _SENDING_SECONDS = 0.3, 2.0
 _MOST_AT_ONCE, _MOST_WAITING = 64, 256
+_MOST_TOGETHER = 6
+"""An alert waits for the probes that were asked for before it, as in a flood of new stations."""
 
 
 @dataclass(eq=False)
@@ -50,7 +52,7 @@ class Inquiries:
     """An address has one round under way at a time, so that each answer belongs to one."""
 
     def __init__(self, datapath_id: int, ask: Callable[[list[AddressProbe]], None]) -> None:
-        self._ask, self._probers = ask, prober_macs(datapath_id)
+        self.ask, self._probers = ask, prober_macs(datapath_id)
         self._waiting: dict[Holder, Inquiry] = {}
         self._active: dict[int, Inquiry] = {}
 
@@ -96,13 +98,14 @@ class Inquiries:
 
     def begin(self, now: float) -> None:
         due = [inquiry for inquiry in self._waiting.values() if inquiry.due <= now]
-        probes = []
+        probes: list[AddressProbe] = []
         for inquiry in sorted(due, key=lambda one: (not one.is_urgent, one.watch_until)):
             has_room = len(self._active) < _MOST_AT_ONCE * (1 + inquiry.is_urgent)
+            has_room &= inquiry.is_urgent or len(probes) < _MOST_TOGETHER
             if has_room and inquiry.claimant.address not in self._active:
                 self._active[inquiry.claimant.address] = self._waiting.pop(inquiry.claimant)
                 inquiry.due, inquiry.was_sent = now + _SENDING_SECONDS, False
                 inquiry.to_all, inquiry.to_claimant = set(), set()
                 probes.append(inquiry.probe)
         if probes:
-            self._ask(probes)
+            self.ask(probes)

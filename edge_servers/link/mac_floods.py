@@ -29,6 +29,8 @@ class _Newcomer:
     weight: int = 0
     is_odd: bool = False
     """No host would begin as it did."""
+    is_starting: bool = False
+    """It has no address yet. Many real cards may start in one moment, and then no more come."""
     is_settled: bool = False
     """It has spoken again, later or in another way."""
     is_suspect: bool = False
@@ -77,9 +79,14 @@ class MacFloodWatch:
         if known is None:
             make_room(self._stations, _MOST_STATIONS, lambda old: old.is_settled - old.is_suspect)
             new = self._stations[seen.sender] = _Newcomer(seen.now, kind, is_odd=self._is_odd(seen))
+            new.is_starting = not (seen.has_source or new.is_odd)
             if seen.port or not seen.is_dhcp_request:
                 self._count(port, new, seen)
-        elif kind != known.first_kind or seen.now - known.since >= _SETTLING_SECONDS:
+        elif (
+            kind != known.first_kind
+            or seen.is_dhcp_request  # It takes up an offer at once.
+            or seen.now - known.since >= _SETTLING_SECONDS
+        ):
             known.is_settled, lighter = True, min(known.weight, _LIKELY_HOST)
             port.weight, known.weight = port.weight - known.weight + lighter, lighter
 
@@ -114,9 +121,8 @@ class MacFloodWatch:
         # Those that will arrive while a rule is on its way are counted too.
         latest = itertools.islice(reversed(port.recent), _MOST_COMING)
         is_near = port.weight >= _MOST_WEIGHT - _MOST_COMING * _STRANGER
-        coming = (
-            sum(n.weight for n in latest if seen.now - n.since < _RULE_SECONDS) if is_near else 0
-        )
+        rush = (n for n in latest if seen.now - n.since < _RULE_SECONDS and not n.is_starting)
+        coming = sum(one.weight for one in rush) if is_near else 0
         is_rushed = len(port.odd) == _MOST_ODD and seen.now - port.odd[0] < _ODD_SECONDS
         if is_rushed or port.weight + coming >= _MOST_WEIGHT:
             self._report(port, seen)

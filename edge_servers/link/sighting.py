@@ -7,7 +7,7 @@ from edge_servers.kernels import Records
 
 _FIELDS = [
     *("time", "in_port", "vlan", "src_mac", "named_mac", "target_mac", "proto", "message_type"),
-    *("dst_port", "first_word", "flags", "is_routed", "encapsulation"),
+    *("dst_port", "first_word", "leased", "flags", "is_routed", "encapsulation"),
     *("src_hi", "src_lo", "dst_hi", "dst_lo"),
 ]
 _UNSPECIFIED = (0, p.IPV4_PREFIX)
@@ -38,6 +38,7 @@ class Sighting(NamedTuple):
     message_type: int
     dst_port: int
     first_word: int
+    leased: int
     flags: int
     is_routed: bool
     encapsulation: int

@@ -2,7 +2,7 @@
 
 import math
 import secrets
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -43,7 +43,7 @@ class LinkWatch:
         holders = HolderTable()
         self._spoofing = SpoofingWatch(holders, findings, uplinks, inquiries)
         self._floods = MacFloodWatch(findings)
-        self._starvation = StarvationWatch(findings, self._floods)
+        self._starvation = StarvationWatch(findings, self._floods, inquiries)
         settings = settings or BlockSettings()
         self._rogues = RogueWatch(settings, holders, self._spoofing, findings, uplinks)
         self._tick_due = 0.0
@@ -65,6 +65,7 @@ class LinkWatch:
             self._site.set_leasing(packets[:0], False)
         if missed and self._inquiries:
             self._inquiries.distrust_silence(self._findings.now)
+            self._starvation.distrust_silence()
         for seen in sightings(packets, chosen[:count]) if count else ():
             self._findings.now, self._findings.time = seen.now, seen.time
             if (is_server := self._take(seen)) is not None:
@@ -76,11 +77,12 @@ class LinkWatch:
             self._tick()
         return self._findings.take()
 
-    def on_sent(self, probes: Iterable[SentProbe], now: float) -> None:
+    def on_sent(self, probes: Sequence[SentProbe], now: float) -> None:
         """The controller has sent these probes, by ``now`` on the packets' clock."""
         if self._inquiries:
             ahead = max(now - self._findings.time, 0)
             self._inquiries.on_sent(probes, self._findings.now + ahead)
+            self._starvation.on_sent(probes, self._findings.now + ahead)
 
     def finish(self) -> list[Alert]:
         """At the end of a capture: every alert again, as it is now understood."""

@@ -214,9 +214,9 @@ FORGED_MAC = "'06:66:%02x:00:%02x:%02x' % (TAG, *divmod(n, 256))"
 MAC_FLOODS = {
     "sendp": f"sendp([Ether(src={FORGED_MAC}, dst='06:00:00:00:00:01') / IP(src='10.0.0.5',"
     " dst='10.0.0.7') / UDP(dport=9) for n in range(4000)], iface='DEV', verbose=0)",
-    "ARP at 1,000 a second": f"frames = [bytes(Ether(src={FORGED_MAC}, dst='ff:ff:ff:ff:ff:ff')"
+    "ARP at 4,000 a second": f"frames = [bytes(Ether(src={FORGED_MAC}, dst='ff:ff:ff:ff:ff:ff')"
     f" / ARP(hwsrc={FORGED_MAC}, psrc='10.200.%d.%d' % divmod(n, 256), pdst='10.0.0.240'))"
-    " for n in range(4000)]\nPACE = 1000",
+    " for n in range(4000)]\nPACE = 4000",
     "no IP, flat out": f"frames = [bytes(Ether(src={FORGED_MAC}, dst='ff:ff:ff:ff:ff:ff'))"
     " + bytes(46) for n in range(4000)]\nPACE = 1e9",
     "no IP, 20,000 a second": f"frames = [bytes(Ether(src={FORGED_MAC}, dst='06:00:00:00:00:01'))"
@@ -282,6 +282,21 @@ def test_honest_clients_get_leases_after_a_starvation(link, tool):
     print(f"\n{tool}: the server gave {link.stop(server).count('DHCPACK')} leases of 100")
     assert all("obtained" in lease for lease in leases)
     assert link.blocked() == {("dhcp_starvation", 1 if tool == "udhcpc" else 8)}
+
+
+def test_many_hosts_behind_one_port_may_leave_their_leases_unused(link):
+    script = link.folder / "take"
+    script.write_text("#!/bin/sh\n[ $1 != bound ] || ip addr add $ip/32 dev $interface\n")
+    script.chmod(0o755)
+    server = link.start("h10", f"{DNSMASQ} {POOL.format(2)}")
+    link.add_cards("h5", 95)
+    link.run("h5", "echo 1 > /proc/sys/net/ipv4/conf/all/arp_ignore")
+    boot = f"for n in $(seq 0 94); do {UDHCPC} pc$n -s {script} & sleep 0.02; done; wait; sleep 3"
+    leases = link.run("h5", boot).count("obtained")
+    link.stop(server)
+    link.remove_cards("h5")
+    assert leases == 95
+    assert link.alerts() == []
 
 
 def test_a_server_that_is_not_named_is_dropped(link):

@@ -1,5 +1,8 @@
+from ipaddress import ip_address
+
 import numpy as np
 import pytest
+from scapy.layers.dhcp import BOOTP
 from scapy.layers.l2 import Ether
 
 from edge_servers.capture.parser import ETHERNET, FRAME, Parser
@@ -9,7 +12,7 @@ from tests.edge_servers.handmade import START
 from tests.edge_servers.link import frames
 from tests.edge_servers.link.frames import UPLINK, LiveLink, claim, datagram, dhcp, in_file, sent
 
-FIRST, SERVER = 1000, "10.0.0.1"
+FIRST, SERVER, POOL = 1000, "10.0.0.1", ip_address("10.0.1.0")
 FLOODS = {
     "one address": (datagram(FIRST, "10.0.0.6"), ["src_mac"]),
     "plausible addresses": (datagram(FIRST, "10.0.1.0"), ["src_mac", "src_lo"]),
@@ -23,7 +26,9 @@ def clients(count, at=0.0, gap=0.02, port=6):
 
 
 def offers(count, at=0.001, gap=0.02, port=1):
-    return sent(dhcp(1, FIRST, SERVER), at, port, count, gap, ["named_mac"])
+    offer = dhcp(1, FIRST, SERVER)
+    offer[BOOTP].yiaddr = str(POOL)
+    return sent(offer, at, port, count, gap, ["named_mac", "leased"])
 
 
 def announcements(count, at, gap=0.02, port=6):
@@ -54,6 +59,11 @@ def test_a_thousand_hosts_may_boot_behind_one_port():
     assert not LiveLink().play(*parts, until=4)
 
 
+def test_three_hundred_cards_may_start_in_one_moment():
+    checks = sent(claim(FIRST, "::", "fe80::1000", op=1), 0, 6, 300, 2e-4, ["src_mac", "dst_lo"])
+    assert not LiveLink().play(checks, until=1)
+
+
 def test_hosts_that_check_their_addresses_together_are_no_sweep_but_one_host_is():
     check = claim(FIRST, "::", "fe80::1000", op=1)
     together = sent(check, 0, 6, 200, 0.002, ["src_mac", "dst_lo"])
@@ -76,13 +86,50 @@ def test_clients_may_wait_for_a_server_that_is_down():
     assert not LiveLink().play(*waves, offers(200, 15.001), announcements(200, 15.5), until=22)
 
 
-def test_leases_that_nobody_uses_are_stopped_at_their_port():
+def leases(count, at=0.0, gap=0.02):
+    """Whole exchanges, which give out the addresses from ``POOL`` on."""
+    steps = clients, offers, clients, offers
+    return [step(count, at + 0.001 * number, gap) for number, step in enumerate(steps)]
+
+
+def guests(count):
+    return [(6, FIRST + number, str(POOL + number), 0) for number in range(count)]
+
+
+@pytest.mark.parametrize(("count", "gap"), [(70, 0.02), (300, 0.002)])
+def test_hosts_that_leave_their_leases_unused_are_left_alone(count, gap):
+    """A few of them are switched off again."""
+    link = LiveLink(*(one for number, one in enumerate(guests(count)) if number % 10))
+    assert not link.play(*leases(count, gap=gap), until=8)
+
+
+def test_clients_that_do_not_hold_their_leases_are_stopped_at_their_port():
     honest = sent(datagram(6, "10.0.0.6"), port=6)
     cards = sent(datagram(FIRST, "fe80::1000"), 0, 6, 200, 0.003, ["src_mac", "src_lo"])
-    alert, *_ = LiveLink().play(honest, cards, clients(200, 1), offers(200, 1.001), until=5)
+    alert, *_ = LiveLink().play(honest, cards, *leases(200, 1), until=5)
     assert (alert.kind, alert.action, alert.match.in_port) == ("dhcp_starvation", "drop", 6)
     assert alert.known_macs == (frames.mac(6),)
-    assert alert.time < START + 1 + 70 * 0.02
+    assert alert.time < START + 1 + 90 * 0.02
+
+
+def test_clients_that_take_up_no_offer_are_stopped_without_a_probe():
+    alert, *_ = LiveLink().play(clients(200, gap=0.005), offers(200, gap=0.005), until=1)
+    assert (alert.kind, alert.action) == ("dhcp_starvation", "drop")
+    assert alert.time < START + 70 * 0.005
+
+
+def test_probes_that_were_never_sent_show_nothing():
+    link = LiveLink()
+    link.has_controller = False
+    assert not link.play(*leases(100), until=5)
+
+
+def test_the_drop_is_withdrawn_if_the_hosts_were_only_slow_to_take_their_addresses():
+    link = LiveLink()
+    first, *_ = link.play(*leases(70), until=2.5)
+    link.hosts = guests(70)
+    *_, last = link.play(until=5)
+    assert (first.action, last.action, last.id) == ("drop", "notice", first.id)
 
 
 def test_clients_under_one_ethernet_source_are_counted_and_that_source_is_not_spared():
@@ -91,8 +138,18 @@ def test_clients_under_one_ethernet_source_are_counted_and_that_source_is_not_sp
     assert (alert.kind, alert.action, alert.known_macs) == ("dhcp_starvation", "drop", ())
 
 
+def bridged(at):
+    """The clients of a wireless bridge, which use their addresses from ``at`` on."""
+    uses = sent(claim(6, "10.0.1.0", op=1), at, 6, 70, 0.02, ["src_lo", "dst_lo"])
+    return sent(dhcp(6, FIRST), 0, 6, 70, 0.02, ["named_mac"]), offers(70), uses
+
+
+def test_the_clients_of_a_wireless_bridge_are_left_alone():
+    assert not LiveLink().play(*bridged(0.1), until=5)
+
+
 def test_the_drop_is_withdrawn_if_the_clients_use_their_leases_after_all():
-    alerts = LiveLink().play(clients(70), offers(70), announcements(70, 3), until=5)
+    alerts = LiveLink().play(*bridged(3), until=5)
     first, last = alerts[0], alerts[-1]
     assert (first.action, last.action, last.id) == ("drop", "notice", first.id)
 
