@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from edge_servers.bypassing import Bypasses
 from edge_servers.capture import formats, parser, ring
 from edge_servers.capture.packet import PACKET
 from edge_servers.detection.flow_statistics import HEADERS, SPREADS, FlowStatistics
@@ -23,3 +24,4 @@ def compile_packet_path() -> None:
     pipeline, packets = Pipeline(), np.zeros(0, PACKET)
     pipeline.finish()
     LinkWatch(pipeline.site).feed(packets)
+    Bypasses(lambda changes: None).feed(packets, 0)

@@ -8,6 +8,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from edge_servers.bypassing import Bypasses
 from edge_servers.capture.ring import Ring
 from edge_servers.detection.detector import Detector
 from edge_servers.detection.model import WindowScorer
@@ -54,6 +55,7 @@ class Edge:
         self._reporter.switch = setup.switch
         inquiries = Inquiries(setup.own.datapath_id, self._reporter.ask)
         self._link = LinkWatch(self._site, setup.site.blocks, self._uplinks, inquiries)
+        self._bypasses = Bypasses(self._reporter.bypass)
         self._packets = self._missed = self._model_round = self._model_stamp = 0
         self._supervisor, self._bindings_due = Supervisor(setup), 0.0
         self._is_listening, self._rates = True, None
@@ -97,6 +99,7 @@ class Edge:
             self._link.on_sent([self._reporter.sent_probes.popleft()], time.time())
         if alerts := self._link.feed(packets, now=time.time(), missed=is_gap):
             self._report(alerts)
+        packets = self._bypasses.feed(packets, time.time())
         windows = self._pipeline.feed(packets, now=time.time(), missed=is_gap)
         if len(windows):
             self._report(

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 
 from flids_core.errors import FlidsError
 from flids_core.messages.alerts import Alert
+from flids_core.messages.bypasses import MOST_BYPASSES, Bypass
 from flids_core.messages.probes import PROBES_A_REPORT, AddressProbe, SentProbe, SentProbes
 from flids_core.messages.reports import ALERTS_A_REPORT, Binding, EdgeReport, Health
 from flids_core.problems import ProblemLog
@@ -46,6 +47,7 @@ class Reporter:
         self.sent_probes: deque[SentProbe] = deque(maxlen=PROBES_A_REPORT)
         """Those that the controller has sent, for the detecting thread to take."""
         self._probes: deque[AddressProbe] = deque(maxlen=PROBES_A_REPORT)
+        self._bypasses: deque[Bypass] = deque(maxlen=2 * MOST_BYPASSES)
         self._client = client
         self._waiting: OrderedDict[tuple[str, str], Alert] = OrderedDict()
         self._lost = 0
@@ -80,12 +82,19 @@ class Reporter:
             self._probes.extend(probes)
             self._news.notify()
 
+    def bypass(self, changes: Iterable[Bypass]) -> None:
+        """Each goes into one report. If that is lost, the switch's timeout puts it right."""
+        with self._news:
+            self._bypasses.extend(changes)
+            self._news.notify()
+
     def send(self) -> None:
         """One report. The newest alerts go first: only their attacks can still be stopped."""
         with self._news:
             alerts = list(itertools.islice(reversed(self._waiting.values()), ALERTS_A_REPORT))
-            probes = tuple(self._probes)
+            probes, bypasses = tuple(self._probes), tuple(self._bypasses)
             self._probes.clear()
+            self._bypasses.clear()
         health = self.health.model_copy(update={"lost_alerts": self._lost})
         bindings = self.bindings
         report = EdgeReport(
@@ -95,6 +104,7 @@ class Reporter:
             alerts=tuple(reversed(alerts)),
             bindings=None if bindings == self._bindings_sent else bindings,
             probes=probes,
+            bypasses=bypasses,
         )
         try:
             reply = self._client.post("/reports", content=report.model_dump_json())
@@ -129,7 +139,9 @@ class Reporter:
                 problems.clear()
             is_connected = True
             with self._news:
-                self._news.wait_for(lambda: self._waiting or self._probes, HEARTBEAT_SECONDS)
+                self._news.wait_for(
+                    lambda: self._waiting or self._probes or self._bypasses, HEARTBEAT_SECONDS
+                )
 
     def _save(self) -> None:
         """So that alerts outlive the edge too, should it end while the controller is away."""

@@ -97,6 +97,7 @@ class Controller:
             self.enforcer.on_bindings(edge, report.bindings)
         for alert in report.alerts:
             self.enforcer.on_alert(edge, alert, report.sent - alert.last_seen, now)
+        self.enforcer.switches.bypass(edge, report.bypasses, now)
         if report.alerts:
             let_messages_out()
             self._attempt(self._flush_log, now)

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field, IPvAnyAddress
 
 from flids_core.messages.alerts import Alert, Mac, SwitchPort
+from flids_core.messages.bypasses import MOST_BYPASSES, Bypass
 from flids_core.messages.probes import PROBES_A_REPORT, AddressProbe
 from flids_core.schema import Frozen
 from flids_core.site.settings import SwitchDescription
@@ -64,3 +65,4 @@ class EdgeReport(Frozen):
     bindings: tuple[Binding, ...] | None = Field(default=None, max_length=MOST_BINDINGS)
     """All that the edge knows, or None if they are as it last said."""
     probes: tuple[AddressProbe, ...] = Field(default=(), max_length=PROBES_A_REPORT)
+    bypasses: tuple[Bypass, ...] = Field(default=(), max_length=2 * MOST_BYPASSES)

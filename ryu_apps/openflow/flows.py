@@ -24,6 +24,7 @@ class Cookie:
     FORWARDING = COOKIE_PREFIX << 48 | 3 << 44
     MARKER = COOKIE_PREFIX << 48 | 4 << 44
     """The flows that count or mark a block's packets on their way to its rule."""
+    BYPASS = COOKIE_PREFIX << 48 | 6 << 44
 
 
 EXACT = 2**64 - 1
@@ -120,7 +121,7 @@ def block_rule(block: Block, now: float) -> list[Message]:
         place = Table.BLOCK, PRIORITY[rank], fields | without(marks | spared)
         return add(kind | block.id, *place, list(steps), hard_timeout=seconds)
 
-    packets = _fields(match)
+    packets = match_fields(match)
     passes = [
         flow(Cookie.MARKER, "known", packets[0] | {"eth_src": mac}, 0, mark(known))
         for mac in (block.known_macs if known else ())
@@ -129,7 +130,7 @@ def block_rule(block: Block, now: float) -> list[Message]:
     for client in block.known_clients:
         own = match.model_copy(update={"src_ip": client})
         if own.dest_network and own.dest_network.version == client.version:
-            rule.append(flow(Cookie.MARKER, "known", _fields(own)[0], 0, mark(KNOWN_CLIENT)))
+            rule.append(flow(Cookie.MARKER, "known", match_fields(own)[0], 0, mark(KNOWN_CLIENT)))
     for number, fields in enumerate(packets):
         kind = Cookie.MARKER if number else Cookie.BLOCK
         if block.action == "limit":
@@ -243,7 +244,7 @@ def meter_id(block: int) -> int:
     return FIRST_METER + block % METERS
 
 
-def _fields(match: Match) -> list[dict[str, Any]]:
+def match_fields(match: Match) -> list[dict[str, Any]]:
     """One set for each flow that the match needs."""
     if match.encapsulation:
         outer = ENCAPSULATIONS[match.encapsulation].eth_type

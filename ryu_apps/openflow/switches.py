@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from flids_core.messages.blocks import Block, BlockState
+from flids_core.messages.bypasses import Bypass
 from flids_core.messages.operating import Network
 from flids_core.site.settings import Address, Settings
 from ryu_apps.blocking.live_blocks import LiveBlocks
 from ryu_apps.openflow import flows, pipeline
+from ryu_apps.openflow.bypasses import BypassFlows
 
 log = logging.getLogger("flids")
 MOST_OWED = 1000
@@ -40,6 +42,7 @@ class Switches:
         self._waited: dict[str, float] = {}
         self._quiet_until: dict[str, float] = {}
         self._pipelines: dict[str, list[flows.Message]] = {}
+        self._bypasses = BypassFlows()
         self._exemptions: FlowSets = {}
         self._essentials: dict[str, FlowSets] = {edge: {} for edge in settings.edges}
         self._ended: dict[str, dict[int, Block]] = {edge: {} for edge in settings.edges}
@@ -92,6 +95,9 @@ class Switches:
         old = self._essentials[edge]
         self._essentials[edge] = {one: old.get(one) or pipeline.essentials(*one) for one in senders}
         self.send(edge, _changes(old, self._essentials[edge]))
+
+    def bypass(self, edge: str, asked: Iterable[Bypass], now: float) -> None:
+        self.send(edge, self._bypasses.changes(self._settings.edges[edge], asked, now))
 
     def check(self, edge: str) -> None:
         """Meters come first, so that a lost one is known before its rule is put back."""

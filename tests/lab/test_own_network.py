@@ -202,6 +202,44 @@ def test_an_attack_is_only_observed_until_blocking_is_turned_on(net):
     assert pings(net, 2, 3)
 
 
+def moved(net):
+    """The packets that reach h3 in 0.3 s, and those that its switch copies."""
+    counts = "cat /sys/class/net/{v3/statistics/tx,flids0/statistics/rx}_packets"
+    numbers = list(map(int, net.second.result(f"({counts}; sleep 0.3; {counts})").split()))
+    return numbers[2] - numbers[0], numbers[3] - numbers[1]
+
+
+def is_bypassed(net):
+    """All that h3 sends is still copied, which is at most one packet for two."""
+    got, copied = moved(net)
+    return copied < 0.6 * got and "cookie=0xf11d6" in flows(net.first)
+
+
+def test_a_bulk_transfer_is_not_copied_but_hides_no_attack_and_passes_no_rule(net):
+    rule = "priority=100,tcp,tp_dst=5201"
+    net.first.run("ip netns exec h2 ethtool -K eth0 tx off")
+    net.second.run("""ip netns exec h3 ethtool -K eth0 tx off; ip netns exec h3 iperf3 -s -1 -D
+        until ip netns exec h3 ss -ltn | grep -q 5201; do sleep 0.02; done""")
+    net.first.run("""(ip netns exec h2 iperf3 -c 10.0.0.3 -b 60M -t 60 > /dev/null 2>&1 &
+        echo $! > /run/sender)""")
+    wait_for(lambda: is_bypassed(net))
+    net.first.run(f"{OFCTL} add-flow br0 {rule},actions=drop")
+    wait_for(lambda: moved(net)[0] < 5, 3)
+    net.first.run(f"{OFCTL} --strict del-flows br0 {rule}")
+
+    wait_for(lambda: is_bypassed(net))
+    flood(net, 2, 85)
+    [alert] = wait_for(lambda: [a for a in ask(net, "alerts 10.0.0.2") if a["edge"] == "edge1"])
+    assert (alert["outcome"], alert["match"]["dest_port"]) == ("blocked", 85)
+
+    wait_for(lambda: is_bypassed(net))
+    net.controller.run("flids block 10.0.0.2 --edge edge1")
+    wait_for(lambda: moved(net)[0] < 5, 3)
+    wait_for(lambda: "cookie=0xf11d6" not in flows(net.first), 2)
+    net.controller.run("flids unblock 10.0.0.2")
+    net.first.run("kill $(cat /run/sender)")
+
+
 def test_no_host_can_pass_for_another_port(net):
     """One floods the copy port under its neighbour's tag, and one has too high a port to tag."""
     net.first.run("ovs-vsctl clear Port flids0 trunks")

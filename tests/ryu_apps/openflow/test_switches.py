@@ -2,8 +2,9 @@
 
 from ipaddress import ip_address
 
+from flids_core.messages.bypasses import Bypass
 from ryu_apps.api.status import site_status
-from ryu_apps.openflow import flows, switches
+from ryu_apps.openflow import bypasses, flows, switches
 from tests.ryu_apps.stand_ins import FLOOD, FROM_EDGE1, alert
 
 
@@ -98,3 +99,19 @@ def test_a_large_site_checks_the_switches_without_blocks_less_often(bench, monke
         for edge in bench.switches:
             every.check_if_due(edge, turn / 2)
     assert [checked.count(edge) for edge in bench.switches] == [12, 2, 12]
+
+
+def test_a_bypass_comes_after_the_blocks_and_a_site_has_only_so_many_a_second(bench):
+    def held():
+        return [
+            f.sent for f in switch.flows.values() if f.cookie >> 44 == flows.Cookie.BYPASS >> 44
+        ]
+
+    switch, every = bench.switches["edge1"], bench.enforcer.switches
+    matches = [alert(src_mac="02:00:00:00:00:01", src_port=n).match for n in range(300)]
+    every.bypass("edge1", [Bypass(match=one) for one in matches], 0)
+    bench.wait()
+    assert len(held()) == bypasses.MOST_A_SECOND
+    assert all(one.table_id > 0 and one.hard_timeout for one in held())
+    every.bypass("edge1", [Bypass(match=one, is_over=True) for one in matches], 0)
+    assert not held()
