@@ -13,6 +13,7 @@ PARTS: list[str] = [
     "lab",
     "captures",
     "live",
+    "switch",
     "operating",
     "sums",
     "rounds",
@@ -43,12 +44,16 @@ def show(*cells: str) -> None:
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
+def show_row(row: Row) -> None:
+    figures = figure(row.flids), row.peer_name or "", figure(row.peer), ratio(row)
+    show(row.what, row.unit, *figures, row.target, VERDICTS[row.is_met])
+
+
 def show_part(name: str) -> bool:
     """Whether it ran without a fault. One that lacks its input says so, and is no fault."""
     try:
         for row in importlib.import_module(f"benchmarks.{name}").measure():
-            figures = figure(row.flids), row.peer_name or "", figure(row.peer), ratio(row)
-            show(row.what, row.unit, *figures, row.target, VERDICTS[row.is_met])
+            show_row(row)
     except FlidsError as error:
         print(f"{name} is incomplete. {error}", file=sys.stderr)
     except Exception:
