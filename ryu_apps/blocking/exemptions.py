@@ -8,6 +8,8 @@ from flids_core.errors import FlidsError
 from flids_core.messages.alerts import Match
 from flids_core.messages.exemptions import MOST_EXEMPTIONS, Exemption, ExemptionRequest
 from flids_core.schema import Frozen
+from flids_core.site.settings import Address
+from ryu_apps.blocking.by_source import BySource
 from ryu_apps.store import Store
 
 log = logging.getLogger("flids")
@@ -27,7 +29,8 @@ class ExemptionBook:
     def __init__(self, store: Store) -> None:
         self._store = store
         stored = store.state("exemptions", SavedExemptions.model_validate_json)
-        self._saved = self._standing = stored or SavedExemptions()
+        self._saved = stored or SavedExemptions()
+        self._hold(self._saved)
 
     def __len__(self) -> int:
         return len(self._standing.exemptions)
@@ -37,7 +40,7 @@ class ExemptionBook:
         return reversed(self._standing.exemptions)
 
     def covering(self, edge: str, kind: str, match: Match) -> list[Exemption]:
-        return [one for one in self if one.covers(edge, kind, match)]
+        return [one for one in self._index.near(match.src_ip) if one.covers(edge, kind, match)]
 
     def add(self, order: ExemptionRequest, now: float) -> Exemption:
         if len(self) >= MOST_EXEMPTIONS:
@@ -50,7 +53,7 @@ class ExemptionBook:
             expires=order.seconds and date + order.seconds,
         )
         standing = (*self._standing.exemptions, made)
-        self._standing = SavedExemptions(last_id=made.id, exemptions=standing)
+        self._hold(SavedExemptions(last_id=made.id, exemptions=standing))
         return made
 
     def remove(self, number: int) -> Exemption:
@@ -74,4 +77,12 @@ class ExemptionBook:
     def _drop(self, gone: Iterable[Exemption]) -> None:
         numbers = {one.id for one in gone}
         kept = tuple(one for one in self._standing.exemptions if one.id not in numbers)
-        self._standing = self._standing.model_copy(update={"exemptions": kept})
+        self._hold(self._standing.model_copy(update={"exemptions": kept}))
+
+    def _hold(self, standing: SavedExemptions) -> None:
+        self._standing, self._index = standing, BySource(standing.exemptions, _only_host)
+
+
+def _only_host(exemption: Exemption) -> Address | None:
+    source = exemption.source
+    return source.network_address if source and source.prefixlen == source.max_prefixlen else None

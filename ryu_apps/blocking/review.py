@@ -21,6 +21,7 @@ InTurns = Callable[[Iterable[Any]], Iterator[Any]]
 @dataclass
 class _Tally:
     first: float = float("inf")
+    state: Any = "open"
     attack_ids: set[str] = field(default_factory=set)
     actions: set[str] = field(default_factory=set)
     latest: dict[tuple[str, str, Match], HandledAlert] = field(default_factory=dict)
@@ -60,28 +61,30 @@ def review(
         would_block = "confirmed" if (scope, alert.kind) in confirmed else "open"
         return enforcer.planner.safeguard(alert.edge, alert) or would_block
 
-    groups = [
-        _group(scope, tally, [state_of(scope, one) for one in in_turns(tally.latest.values())])
-        for scope, tally in in_turns(tallies.items())
-    ]
-    groups.sort(key=lambda group: (group.state != "open", -group.attacks, -group.last))
+    for scope, tally in in_turns(tallies.items()):
+        states = [state_of(scope, one) for one in in_turns(tally.latest.values())]
+        tally.state = min(states, key=lambda state: (state != "open", state != "confirmed"))
+    # The sort is stable, and the tallies are in the order of their latest alerts.
+    shown = sorted(
+        tallies.items(), key=lambda one: (one[1].state != "open", -len(one[1].attack_ids))
+    )
     return Review(
         since=since,
         until=until,
         is_complete=is_complete,
-        open_groups=sum(group.state == "open" for group in groups),
-        all_groups=len(groups),
-        groups=groups[: period.limit],
+        open_groups=sum(tally.state == "open" for tally in tallies.values()),
+        all_groups=len(tallies),
+        groups=[_group(*one) for one in in_turns(shown[: period.limit])],
     )
 
 
-def _group(scope: Scope, tally: _Tally, states: list[Any]) -> ReviewGroup:
+def _group(scope: Scope, tally: _Tally) -> ReviewGroup:
     alerts = list(tally.latest.values())
     by_kind = {alert.kind: alert.id for alert in reversed(alerts)}
     return ReviewGroup(
         id=hashlib.blake2b(scope.model_dump_json().encode(), digest_size=5).hexdigest(),
         scope=scope.model_copy(update={"kinds": tuple(sorted(by_kind))}),
-        state=min(states, key=lambda state: (state != "open", state != "confirmed")),
+        state=tally.state,
         action="drop" if "drop" in tally.actions else "limit",
         attacks=len(tally.attack_ids),
         first=tally.first,

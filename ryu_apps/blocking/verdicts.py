@@ -16,6 +16,7 @@ from flids_core.messages.verdicts import (
     Verdicts,
 )
 from flids_core.site.settings import Settings
+from ryu_apps.blocking.by_source import BySource
 from ryu_apps.store import Store
 
 log = logging.getLogger("flids")
@@ -30,7 +31,7 @@ class VerdictBook:
 
     def __init__(self, settings: Settings, store: Store) -> None:
         self._edges, self._store = settings.edges, store
-        self._standing = store.state("verdicts", Verdicts.model_validate_json) or Verdicts()
+        self._hold(store.state("verdicts", Verdicts.model_validate_json) or Verdicts())
         self._windows: dict[str, dict[int, int]] = {}
         self._changed = threading.Condition()
 
@@ -72,7 +73,7 @@ class VerdictBook:
         raise FlidsError(f"There is no verdict {number}: see 'flids label list'.")
 
     def pardons(self, edge: str, alert: Alert) -> bool:
-        return any(verdict.pardons(edge, alert) for verdict in self._standing.verdicts)
+        return any(verdict.pardons(edge, alert) for verdict in self._index.near(alert.match.src_ip))
 
     def answer(self, edge: str, poll: VerdictPoll, wait: float = 0) -> Verdicts | None:
         """The verdicts that are for this edge, unless it has them and none comes in ``wait``."""
@@ -96,11 +97,15 @@ class VerdictBook:
             "end": last if word.attack else max(last, now + WATCH_SECONDS),
         }
 
+    def _hold(self, standing: Verdicts) -> None:
+        self._standing = standing
+        self._index = BySource(standing.verdicts, lambda verdict: verdict.match.src_ip)
+
     def _change(self, verdicts: list[Verdict], action: str, verdict: Verdict) -> None:
         changed = Verdicts(revision=self._standing.revision + 1, verdicts=tuple(verdicts))
         self._store.save_state("verdicts", changed.model_dump_json().encode())
         with self._changed:
-            self._standing = changed
+            self._hold(changed)
             self._changed.notify_all()
         word = "attack" if verdict.attack else "benign"
         log.info("%s %d: %s is %s", action, verdict.id, verdict.match, word)
