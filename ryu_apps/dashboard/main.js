@@ -12,8 +12,10 @@ const REFRESH_MS = 1000;
 const NOTICE_MS = 10_000;
 /** These are slow to make or slow to change, so they are fetched this often, and after an action. */
 const SLOW_MS = { review: 60_000, trends: 5000 };
+const PATIENCE_MS = 100;
 const TURNS_PAGES = new Set(["older", "newer", "search", "showEnded", "reviewDays"]);
 const element = (id) => document.getElementById(id);
+const sleep = (ms) => new Promise((resume) => setTimeout(resume, ms));
 
 const view = {
   about: new URLSearchParams(location.search).get("about") ?? "",
@@ -26,6 +28,7 @@ const view = {
 let asked = 0;
 let drawn = { number: 0, site: null, at: 0 };
 let slow = {};
+const slowAnswers = { review: null, trends: { traffic: [], rounds: [] } };
 let noticeTimer;
 
 /** Rows past the page tell whether older ones exist, and keep held rows up to date. An empty page gives way to a newer one. */
@@ -39,12 +42,17 @@ async function fetchPage(list, path, query) {
   }
 }
 
+/** The page waits only a moment. It shows the last answer until this one has come. */
 async function fetchSlowly(path, query) {
-  const known = slow;
-  if (!(performance.now() < known[path]?.until)) {
-    known[path] = { answer: await get(path, query), until: performance.now() + SLOW_MS[path] };
-  }
-  return known[path].answer;
+  if (performance.now() < slow[path]?.until) return;
+  const request = slow[path] = { until: performance.now() + SLOW_MS[path] };
+  const answered = get(path, query).then((answer) => {
+    if (slow[path] === request) slowAnswers[path] = answer;
+  }, (error) => {
+    if (error.name !== "TimeoutError") request.until = 0;
+    throw error;
+  });
+  await Promise.race([answered, sleep(PATIENCE_MS)]);
 }
 
 async function fetchSite() {
@@ -90,7 +98,7 @@ function draw() {
   view.age = (performance.now() - at) / 1000;
   view.time = site.status.time + view.age;
   keepingPlace(() => {
-    for (const [id, drawer] of Object.entries(views)) show(element(id), drawer(site, view));
+    for (const [id, drawer] of Object.entries(views)) show(element(id), drawer({ ...site, ...slowAnswers }, view));
   });
   const attacks = site.status.attacks.length;
   document.title = attacks ? `${plural(attacks, "attack")} · flids` : "flids";
@@ -161,10 +169,11 @@ document.addEventListener("input", ({ target }) => {
 });
 window.addEventListener("hashchange", signIn);
 
+for (const form of document.querySelectorAll("[data-traffic]")) form.prepend(element("trafficFields").content.cloneNode(true));
 element("search").elements.about.value = view.about;
 await signIn();
 for (;;) {
-  await new Promise((resume) => setTimeout(resume, REFRESH_MS));
+  await sleep(REFRESH_MS);
   if (document.hidden) continue;
   if (view.isPaused) draw();
   else await refresh();

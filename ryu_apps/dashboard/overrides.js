@@ -1,10 +1,11 @@
 // The review, and what operators have set: exemptions, verdicts, the allowlist and modes.
 
-import { badge, button, h } from "./dom.js";
+import { badge, button, empty, h } from "./dom.js";
 import { pagedTable, rowButton, wholeTable } from "./lists.js";
 import { count, outcome, plural, scope, span, title, traffic, when } from "./words.js";
 
 export function review({ review: found }, view) {
+  if (!found) return empty("The controller is working out the review.");
   const isOpen = (group) => group.state === "open";
   const state = (group) => (isOpen(group) ? badge(`Would ${group.action}`, "warn")
     : group.state === "confirmed" ? badge("Confirmed", "good") : outcome(group));

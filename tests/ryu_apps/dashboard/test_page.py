@@ -198,6 +198,19 @@ def test_rounds_and_actions_are_paged_and_a_rollback_names_its_round(desk, bench
     expect(desk.rows("rounds").first).to_contain_text("Rolled backto the model of round 2")
 
 
+def test_a_slow_review_holds_up_no_other_part_of_the_page(desk, bench):
+    bench.api.put("/api/mode", json={"observe_only": True})
+    floods(bench, 1)
+    held = []
+    desk.page.route("**/api/review?*", lambda request: held.append(request))
+    desk.open()
+    expect(desk.rows("alerts")).to_contain_text("10.0.1.1")
+    expect(desk.page.locator("#review")).to_contain_text("working out the review")
+    [request] = held
+    request.continue_()
+    expect(desk.rows("review")).to_contain_text("10.0.1.1")
+
+
 def test_the_review_exempts_one_group_and_confirms_another(desk, bench, tmp_path):
     bench.api.put("/api/mode", json={"observe_only": True})
     floods(bench, 2)
