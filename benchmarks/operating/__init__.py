@@ -11,8 +11,8 @@ from benchmarks.operating.sites import Past, running
 from benchmarks.rows import Row
 from flids_core.messages.reports import ALERTS_A_REPORT
 
-SMALL = Past(alerts=100, ended_blocks=100, rounds=20), 5
-LARGE = Past(alerts=1_000_000, ended_blocks=100_000, rounds=10_000), 1000
+SMALL = Past(alerts=100, ended_blocks=100, rounds=20, observed=20, overrides=5), 5
+LARGE = Past(1_000_000, ended_blocks=100_000, rounds=10_000, observed=20_000, overrides=400), 1000
 """A past, and the live blocks on each of six switches."""
 QUICK_SECONDS = 0.3
 WAITS_FOR_EDGES, LABEL_SECONDS = "flids label attack", 0.4

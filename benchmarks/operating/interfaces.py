@@ -18,15 +18,17 @@ Result = TypeVar("Result")
 READING = [
     *("--help", "status", "alerts", "alerts 12.0.0.7", "blocks", "blocks --all", "rounds"),
     *("actions", "allow", "observe", "label list", "dashboard", "metrics-token", "doctor", "init"),
+    *("review", "exempt", "alerts 12.0.0.0/24"),
 ]
 ROUTES = [
     *("status", "alerts", "alerts?about=12.0.0.7", "alerts?about=blocked", "alerts?about=nothing"),
     *("blocks", "blocks?live=true", "blocks/1", "allowlist", "mode", "verdicts", "rounds"),
-    *("actions", "metrics-token", "openapi.json"),
+    *("actions", "metrics-token", "openapi.json", "review", "exemptions", "trends"),
+    *("present-alerts", "alerts?about=12.0.0.0/24", "alerts?about=flood"),
 ]
 LONGEST_PAGES = [
     *("alerts?limit=10000", "alerts?limit=10000&about=blocked", "rounds?limit=10000"),
-    *("blocks?limit=10000", "blocks?limit=10000&live=true"),
+    *("blocks?limit=10000", "blocks?limit=10000&live=true", "present-alerts?limit=10000"),
 ]
 UNTIL_DRAWN = """async ([act, watched]) => {
     const part = document.querySelector(watched), before = part.innerHTML;
@@ -46,6 +48,11 @@ STEPS = {
     "lifting a block": (PRESS.format("blocks", "lift"), "#actions"),
     "allowing": (SUBMIT.format("allow", "13.0.0.3"), "#allowlist"),
     "disallowing": (PRESS.format("allowlist", "disallow"), "#allowlist"),
+    "exempting a group": (PRESS.format("review", "addExemption"), "#exemptions"),
+    "removing an exemption": (PRESS.format("exemptions", "removeExemption"), "#exemptions"),
+    "confirming a group": (PRESS.format("review", "confirmGroup"), "#verdicts"),
+    "blocking": (SUBMIT.format("blockTraffic", "13.0.0.4"), "#actions"),
+    "undoing": (PRESS.format("notice", "undo"), "#actions"),
     "another round": (
         PRESS.format("rounds", "showRound][aria-pressed=false"),
         "#rounds",
@@ -86,10 +93,15 @@ def commands(running: RunningSite, repeats: int) -> dict[str, float]:
         flids("allow 13.0.0.2", "allow ADDRESS")
         flids("allow 13.0.0.2 --remove", "allow ADDRESS --remove")
         flids("rollback")
+        made = json.loads(flids("exempt --source 13.0.0.5 --json", "exempt --source ADDRESS"))
+        flids(f"exempt --remove {made['id']}", "exempt --remove")
+        flids("observe on --kind port_scan", "observe on --kind")
+        flids("observe off --kind port_scan", "observe off --kind")
+        given = json.loads(flids("label attack --source 12.0.0.7 --json", "label attack"))
+        flids(f"label withdraw {given['id']}", "label withdraw")
     with tempfile.TemporaryDirectory() as folder:
         flids("init", "init, of a new site", folder)
-    given = json.loads(flids("label attack --source 12.0.0.7 --json", "label attack"))
-    flids(f"label withdraw {given['id']}", "label withdraw")
+        flids(f"backup {folder}/copy", "backup")
     return watch.medians()
 
 
@@ -113,6 +125,8 @@ def calls(running: RunningSite, repeats: int) -> dict[str, float]:
         call("PUT /api/mode", {"observe_only": False})
         given = call("POST /api/verdicts", {"alert_id": newest["id"], "attack": False})
         call("DELETE /api/verdicts/{id}", id=given["id"])
+        made = call("POST /api/exemptions", {"source": "13.0.0.5"})
+        call("DELETE /api/exemptions/{id}", id=made["id"])
         call("POST /api/rollback", {})
         call("POST /api/sessions", secret=call("POST /api/sign-in-codes")["code"])
     return watch.medians()
@@ -143,6 +157,8 @@ def views(running: RunningSite, repeats: int, steps: Collection[str] = STEPS) ->
             page.reload(wait_until="commit")
             drawn = "() => document.querySelector('#alerts tr') && performance.now() / 1000"
             watch.times["opening it"].append(page.wait_for_function(drawn).json_value())
+            drawn = drawn.replace("#alerts", "#review")
+            watch.times["its review"].append(page.wait_for_function(drawn).json_value())
             for name in steps:
                 watch.times[name].append(page.evaluate(UNTIL_DRAWN, STEPS[name]))
     return watch.medians()

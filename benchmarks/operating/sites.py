@@ -19,12 +19,15 @@ from benchmarks.harness.bare_switch import BareSwitch, background
 from benchmarks.harness.programs import RunningController, make_site, wait_for
 from flids_core.messages.alerts import Alert, Match
 from flids_core.messages.blocks import Block, HandledAlert
+from flids_core.messages.exemptions import Exemption
 from flids_core.messages.reports import EdgeReport, Health
 from flids_core.messages.rounds import RoundRecord, RoundSettings, SavedRounds
+from flids_core.messages.verdicts import Verdict, Verdicts
 from flids_core.site.bundles import Site
 from flids_core.site.credentials import CONTROLLER_NAME
 from flids_core.site.ports import allow_many_files
 from flids_core.site.settings import BlockSettings, EdgeSettings, Settings
+from ryu_apps.blocking.exemptions import SavedExemptions
 from ryu_apps.store import MODELS_KEPT, Store
 
 MODEL_BYTES = 400_000
@@ -37,11 +40,15 @@ Start = Callable[[Coroutine[Any, Any, Any]], Future[Any]]
 
 @dataclass(frozen=True)
 class Past:
-    """How many alerts, ended blocks and rounds a site's database starts with."""
+    """How many of each a site's database starts with."""
 
     alerts: int
     ended_blocks: int
     rounds: int
+    observed: int = 0
+    """The latest so many alerts were only observed, each from another source."""
+    overrides: int = 0
+    """So many exemptions stand, and as many verdicts."""
 
 
 def alert(number: int) -> Alert:
@@ -89,6 +96,7 @@ def give_a_past(site: Site, past: Past) -> None:
                 model = number.to_bytes(4) * (MODEL_BYTES // 4)
                 store.save_model(number, model)
         store.save_state("rounds", SavedRounds(round=number, since=number, model=model).dump())
+        _give_overrides(store, first, past.overrides)
     copies = f"""
         WITH RECURSIVE counted(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM counted WHERE n < ?1),
         copies AS (
@@ -100,8 +108,10 @@ def give_a_past(site: Site, past: Past) -> None:
         ?2, '{first.id}', id), 'edge1', edge), '{first.match.src_ip}', source)"""
     with closing(sqlite3.connect(site.controller.store_file)) as database, database:
         database.executescript("PRAGMA journal_mode=OFF; PRAGMA cache_size=-500000")
+        outcome = f"iif(n > {past.alerts - past.observed}, 'observed', 'blocked')"
         database.execute(
-            f"{copies} INSERT INTO alerts SELECT n, edge, id, {body} FROM copies",
+            f"{copies} INSERT INTO alerts SELECT n, edge, id,"
+            f" json_set({body}, '$.outcome', {outcome}) FROM copies",
             (past.alerts, handled.model_dump_json()),
         )
         database.execute(
@@ -109,6 +119,27 @@ def give_a_past(site: Site, past: Past) -> None:
             f" 'expired', json_set({body}, '$.id', n) FROM copies",
             (past.ended_blocks, block.model_dump_json()),
         )
+
+
+def _give_overrides(store: Store, like: Alert, count: int) -> None:
+    """On the service that the alerts name, so that only its source tells each from them."""
+    hosts = {number: f"14.0.{number >> 8}.{number & 255}" for number in range(1, count + 1)}
+    service = like.match.model_dump(exclude={"src_ip"})
+    scope = {"dest": str(like.match.dest_ip), "protocol": 6, "port": 80, "expires": None}
+    word = {"attack": False, "kind": like.kind, "edge": "edge1", "start": 0, "end": 1}
+    exemptions = [
+        Exemption(id=number, created=like.time, source=host, **scope)
+        for number, host in hosts.items()
+    ]
+    verdicts = [
+        Verdict(id=number, given=like.time, match=Match(src_ip=host, **service), **word)
+        for number, host in hosts.items()
+    ]
+    for name, saved in {
+        "exemptions": SavedExemptions(last_id=count, exemptions=exemptions),
+        "verdicts": Verdicts(revision=count, verdicts=verdicts),
+    }.items():
+        store.save_state(name, saved.model_dump_json().encode())
 
 
 class Line:
