@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -42,6 +43,12 @@ Weights = Mapping[str, Floats]
 Figure = TypeVar("Figure")
 
 
+@cache
+def _site_keys(edges: tuple[str, ...], clear: bool) -> SiteKeys:
+    """Finding primes takes longer than a small run. One in the clear encrypts nothing with them."""
+    return SiteKeys.generate(edges, bits=1024) if clear else SiteKeys.generate(edges)
+
+
 class Experiment:
     """The edges' rows, keys and encoding, ready to run.
 
@@ -58,7 +65,7 @@ class Experiment:
         self._cells = partitioned.settings.cell_by_edge
         self._poisons = partitioned.settings.poison_by_edge
         self._honest = {e: cell for e, cell in self._cells.items() if e not in self._poisons}
-        self._keys = SiteKeys.generate(self._cells)
+        self._keys = _site_keys(tuple(self._cells), self._settings.clear)
         self.test = self._rows(partitioned.test)
         held_out = [
             min(int(VALIDATION_SHARE * len(s)), MOST_VALIDATION_ROWS) for s in partitioned.shards

@@ -12,7 +12,7 @@ from flids_core.learning.architecture import Architecture, Floats
 from flids_core.learning.graphs import DescentState, descent, scoring_graph
 from flids_core.site.cells import Cell
 
-# Rows handed to TensorFlow in one call. It bounds memory, and how long Ctrl-C has to wait.
+# Rows of one step handed to TensorFlow in a call. It bounds memory, and how long Ctrl-C waits.
 ROWS_PER_CALL = 4096
 
 
@@ -37,6 +37,7 @@ class Net:
         cells = (cell,) if isinstance(cell, str) else tuple(cell)
         self._cells = cells if architecture.sizes else ("lstm",)
         self._weights: Floats | None = None
+        self._rows_per_call = max(1, ROWS_PER_CALL // architecture.steps)
 
     @property
     def weights(self) -> Floats:
@@ -88,7 +89,7 @@ class Net:
         numbers = np.arange(1, steps + 1, dtype=np.float32)
         optimiser = descent(self.architecture, self._cells, batch_size)
         state = DescentState.at(self.weights)
-        total, stride = 0.0, max(1, ROWS_PER_CALL // batch_size)
+        total, stride = 0.0, max(1, self._rows_per_call // batch_size)
         for start in range(0, steps, stride):
             span = slice(start, start + stride)
             chosen = batches[span]
@@ -114,8 +115,8 @@ class Net:
         rows, outputs = np.asarray(x, dtype=np.float32), self.architecture.outputs
         scores = np.empty(len(rows) if outputs == 1 else (len(rows), outputs), dtype=np.float32)
         score = scoring_graph(self.architecture, self._cells)
-        for start in range(0, len(rows), ROWS_PER_CALL):
-            chunk = slice(start, start + ROWS_PER_CALL)
+        for start in range(0, len(rows), self._rows_per_call):
+            chunk = slice(start, start + self._rows_per_call)
             scores[chunk] = score(self._encode(rows[chunk]), self.weights)
         return scores
 
