@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 
 import pytest
@@ -5,6 +6,15 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    gc.set_threshold(10_000)
+
+
+def pytest_collection_finish():
+    """Each full collection of garbage would otherwise go over every library that tests import."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from functools import cached_property
 from types import SimpleNamespace
 
 from flids_core.messages.alerts import Alert, Match
@@ -81,10 +82,16 @@ class Bench:
     def restart(self):
         self.controller = Controller(self.site.controller)
         self.enforcer = self.controller.enforcer
-        self.api = operator_api(self.controller).test_client()
-        self.api.environ_base["HTTP_AUTHORIZATION"] = f"Bearer {TOKEN}"
+        vars(self).pop("api", None)
         for name, switch in self.switches.items():
             self.enforcer.switches.connect(name, switch, self.now)
+
+    @cached_property
+    def api(self):
+        """Making it takes longer than most tests."""
+        client = operator_api(self.controller).test_client()
+        client.environ_base["HTTP_AUTHORIZATION"] = f"Bearer {TOKEN}"
+        return client
 
     def unplug(self, edge):
         self.enforcer.switches.disconnect(edge, self.switches[edge])

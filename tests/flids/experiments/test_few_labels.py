@@ -37,6 +37,12 @@ def one_fold(monkeypatch):
     monkeypatch.setattr(few_labels, "_FOLDS", 1)
 
 
+@pytest.fixture
+def one_method(monkeypatch):
+    """For what happens to the files before any method sees their rows."""
+    monkeypatch.setattr(few_labels, "METHODS", {"MSOINN": METHODS["MSOINN"]})
+
+
 def flids(*words):
     return subprocess.run([sys.executable, "-m", "flids", *words], capture_output=True, text=True)
 
@@ -78,7 +84,7 @@ def test_a_rival_runs_with_the_parameters_that_do_best_on_the_training_file(file
     ],
     ids=["capitals", "sorted", "a further column"],
 )
-def test_the_first_file_alone_decides_the_features(files, change):
+def test_the_first_file_alone_decides_the_features(files, change, one_method):
     change(pl.read_csv(files[1])).write_csv(files[1])
     found = evaluate(files, label="verdict", labels=[20], draws=1)
     assert found.curves[0].data["features"] == ["gap", "rate", "service", "size"]
@@ -91,13 +97,13 @@ def test_a_column_that_a_test_file_lacks_is_named(files):
         evaluate(files, label="verdict")
 
 
-def test_a_test_file_that_is_sampled_is_called_a_sample(files, monkeypatch):
+def test_a_test_file_that_is_sampled_is_called_a_sample(files, monkeypatch, one_method):
     monkeypatch.setattr(few_labels, "MOST_TEST_ROWS", 50)
     [curve] = evaluate(files, label="verdict", labels=[6], draws=1).curves
     assert (curve.test, curve.rows) == ("a sample of <b>test.csv", 50)
 
 
-def test_names_of_files_and_columns_cannot_steer_the_terminal(tmp_path, capsys):
+def test_names_of_files_and_columns_cannot_steer_the_terminal(tmp_path, capsys, one_method):
     path = tmp_path / "\x1b[2J.csv"
     write(path, 0)
     path.write_text(path.read_text().replace("rate", "rate\x1b[3J") + "1,many,1,dns,dos\n")
@@ -109,7 +115,7 @@ def test_names_of_files_and_columns_cannot_steer_the_terminal(tmp_path, capsys):
 
 
 def test_the_reports_command_has_every_setting_and_takes_no_file_for_an_option(
-    tmp_path, monkeypatch
+    tmp_path, monkeypatch, one_method
 ):
     monkeypatch.chdir(tmp_path)
     options = {"label": "verdict", "ignore": ["gap"], "labels": [6, 2], "draws": 1}
@@ -121,7 +127,7 @@ def test_the_reports_command_has_every_setting_and_takes_no_file_for_an_option(
     )
 
 
-def test_a_single_file_is_split(files):
+def test_a_single_file_is_split(files, one_method):
     assert evaluate(files[0], label="verdict", labels=[6], draws=1).curves[0].rows == 90
 
 
