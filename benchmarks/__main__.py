@@ -18,6 +18,7 @@ PARTS: list[str] = [
     "sums",
     "rounds",
     "flower",
+    "compare",
     "strategies",
     "msoinn",
 ]

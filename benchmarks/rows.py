@@ -13,6 +13,7 @@ from flids_core.errors import FlidsError
 
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
+UNSW_NB15 = "UNSW_NB15_testing-set.csv*", "research.unsw.edu.au/projects/unsw-nb15-dataset"
 
 
 @dataclass(frozen=True)

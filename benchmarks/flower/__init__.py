@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-from benchmarks.rows import BIN, Row, data_file, peer_python, run
+from benchmarks.rows import BIN, UNSW_NB15, Row, data_file, peer_python, run
 from flids.experiments.cluster import private_cluster
 from flids.lab.sandbox import UNSHARE, check_machine
 
@@ -17,9 +17,7 @@ ON_LOOPBACK = (*UNSHARE, "sh", "-c", 'ip link set lo up && "$@"', "sh")
 
 
 def measure() -> Iterator[Row]:
-    table = data_file(
-        "UNSW_NB15_testing-set.csv*", "research.unsw.edu.au/projects/unsw-nb15-dataset"
-    )
+    table = data_file(*UNSW_NB15)
     check_machine("make bench")
     # Flower averages only nets of one shape.
     options = "--cells", "lstm", "--averaging", "fedavg", "--clear", "--federated-only"

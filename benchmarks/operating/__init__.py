@@ -52,6 +52,9 @@ def measure() -> Iterator[Row]:
         yield row(f"`{name}`", "command", name, QUICK_SECONDS)
     what = f"`{WAITS_FOR_EDGES}`, which waits for the edges"
     yield row(what, "command", WAITS_FOR_EDGES, LABEL_SECONDS)
+    yield row("`flids review`, of 20,000 sources", "command", "flids review")
+    yield row("the dashboard's review of them", "dashboard view", "its review")
+    large["API call"].pop("GET /api/review")
     for name in list(large["alert to rule"]):
         yield row(f"alert to rule, {name}", "alert to rule", name)
     for kind, times in large.items():
