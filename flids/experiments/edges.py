@@ -13,6 +13,7 @@ import numpy as np
 from flids.experiments.poisoning import Poison, Poisoner
 from flids.tables.learner import LabelledRows, TableLearner, TrainingConfig
 from flids_core.federation.averaging import Averaging
+from flids_core.federation.direct import shared_sums
 from flids_core.federation.participant import Learner, Participant
 from flids_core.federation.privacy import PrivacyLedger
 from flids_core.federation.private_participant import PrivateParticipant
@@ -62,9 +63,8 @@ class SimulatedEdge:
                 PrivateParticipant, ledger=PrivacyLedger(plan.rounds), random=noise.bytes
             )
         basis = config.architecture.basis(plan.cell)
-        self._participant = kind(
-            plan.keys, plan.rounds, learner, config.start, basis, clear=plan.clear
-        )
+        sums = {"clear": plan.clear, "sums_for": shared_sums}
+        self._participant = kind(plan.keys, plan.rounds, learner, config.start, basis, **sums)
 
     def respond(self, instruction: bytes) -> bytes | None:
         return self._participant.respond(instruction)

@@ -1,7 +1,9 @@
 """Rounds by direct calls, for simulations. The state machines are those of a live site."""
 
 import secrets
+import threading
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
@@ -11,14 +13,32 @@ from flids_core.errors import FlidsError
 from flids_core.federation.coordinator import Coordinator
 from flids_core.federation.masks import Masks
 from flids_core.federation.quantising import Levels
-from flids_core.federation.sums import EncryptedTotal, Total, encrypted_sums
+from flids_core.federation.sums import EncryptedSums, EncryptedTotal, Total
 from flids_core.messages.rounds import Paillier, RoundRecord
-from flids_core.site.keys import SiteKeys
+from flids_core.site.keys import SharedKeys, SiteKeys
 
 Exchange = Callable[[dict[str, bytes]], Mapping[str, bytes | None]]
 """Gives each named edge its instruction, and returns their replies."""
 
 _COUNT_BITS = 40
+
+
+class SharedSums(EncryptedSums):
+    """For edges in one process. They have one key, so one of them opens a total for all."""
+
+    def __init__(self, keys: SharedKeys, scheme: Paillier) -> None:
+        super().__init__(keys, scheme)
+        self._opening = threading.Lock()
+        self._last: tuple[tuple[Total, int, int], Levels] | None = None
+
+    def open(self, total: Total, size: int, bits: int) -> Levels:
+        with self._opening:
+            if self._last is None or self._last[0] != (total, size, bits):
+                self._last = (total, size, bits), super().open(total, size, bits)
+            return self._last[1].copy()
+
+
+shared_sums = lru_cache(maxsize=2)(SharedSums)
 
 
 def run_round(coordinator: Coordinator, exchange: Exchange) -> RoundRecord | None:
@@ -61,7 +81,7 @@ def add_privately(
     arrays = np.array(list(counts.values()), np.int64)
     if np.abs(arrays).sum(axis=0).max() >= 1 << _COUNT_BITS - 1:
         raise FlidsError(f"The counts do not fit in {_COUNT_BITS} bits: count fewer rows.")
-    sums, size = encrypted_sums(keys.shared, scheme), arrays[0].size
+    sums, size = shared_sums(keys.shared, scheme), arrays[0].size
     total, seeds = EncryptedTotal(size, _COUNT_BITS, keys.public.paillier), []
     context = secrets.token_bytes(32)
     for edge, array in zip(counts, arrays, strict=True):

@@ -18,11 +18,11 @@ from flids_core.federation.quantising import Plan, Quantiser, pack_held
 from flids_core.federation.robust import RobustPlan
 from flids_core.federation.sealing import digest, fingerprint, seal, unseal
 from flids_core.federation.strategy import Proximal, Vector
-from flids_core.federation.sums import ClearSums, Total, encrypted_sums
+from flids_core.federation.sums import ClearSums, EncryptedSums, Total, encrypted_sums
 from flids_core.messages import round_messages as messages
 from flids_core.messages.round_messages import Member, ModelName, Reply, Training, Turn, Unable
-from flids_core.messages.rounds import QUORUM, Refused, RoundSettings
-from flids_core.site.keys import EdgeKeys
+from flids_core.messages.rounds import QUORUM, Paillier, Refused, RoundSettings
+from flids_core.site.keys import EdgeKeys, SharedKeys
 
 _LARGEST = 1e9
 """A loss or a weight beyond this, or not a number, means that training diverged."""
@@ -94,6 +94,7 @@ class Participant:
         adopted: Iterable[bytes] = (),
         migrate: Callable[[Vector], Vector] = np.asarray,
         clear: bool = False,
+        sums_for: Callable[[SharedKeys, Paillier], EncryptedSums] = encrypted_sums,
     ) -> None:
         if self.adds_noise != (settings.privacy is not None):
             raise ValueError("rounds with privacy, and no others, take a PrivateParticipant")
@@ -103,7 +104,7 @@ class Participant:
         self._start[0] = weights
         if self._start.size > settings.max_parameters:
             raise FlidsError(f"The model has {self._start.size} parameters: raise max_parameters.")
-        self._sums = ClearSums() if clear else encrypted_sums(keys.shared, settings.paillier)
+        self._sums = ClearSums() if clear else sums_for(keys.shared, settings.paillier)
         self._recognises = lru_cache(messages.LONGEST_ROSTER)(keys.recognises)
         self._basis, self._held, self._migrate = basis, pack_held(basis.held), migrate
         # The site's model has the weights, from which deltas are taken, then the strategy's state.

@@ -53,6 +53,13 @@ def test_rounds_are_encrypted_by_default_and_give_the_clear_figures(flows_csv, m
     assert default | {"settings": None} == clear | {"settings": None}
 
 
+def test_the_edges_of_one_process_decrypt_each_total_once(flows_csv, monkeypatch):
+    opened, decrypt = [], SubgroupKey.decrypt
+    monkeypatch.setattr(SubgroupKey, "decrypt", lambda *a: opened.append(a[1]) or decrypt(*a))
+    flids.evaluate(flows_csv, label="verdict", rounds=1, epochs=1, federated_only=True)
+    assert len(opened) == len(set(opened)) > 0
+
+
 def test_nothing_is_fitted_to_the_test_rows(flows_csv):
     partitioned = PartitionedTable.prepare(flows_csv, EvaluationSettings(**QUICK))
     before = Experiment(partitioned).run(lambda *_: None)
