@@ -21,7 +21,6 @@ from flids.lab.programs import PARENT, LabProgram
 from flids_core.errors import FlidsError
 from flids_core.site.bundles import Site
 from flids_core.site.lab_settings import COPY_PORT
-from flids_core.site.ports import allow_many_files
 from flids_core.site.storage import write_atomically
 
 
@@ -42,7 +41,6 @@ class Lab:
         chatter: bool = True,
         datapath: Datapath | None = None,
     ) -> None:
-        allow_many_files()
         self.site = site
         self.schedule = Schedule.create(SCHEDULE)
         self.datapath = choose_datapath(datapath)

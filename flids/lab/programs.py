@@ -11,6 +11,7 @@ from pathlib import Path
 from edge_servers.forks import Fork
 from flids.lab.hosts import RUN
 from flids_core.errors import FlidsError
+from flids_core.site.ports import allow_many_files
 from flids_core.site.storage import in_turn
 
 PARENT = RUN / "parent"
@@ -20,6 +21,7 @@ _THRIFT = {"MALLOC_MMAP_THRESHOLD_": "1048576", "NUMPY_MADVISE_HUGEPAGE": "0"}
 
 
 def start_parent() -> None:
+    allow_many_files()  # Its forks inherit this, and one of them serves for every host.
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
         listener.bind(str(PARENT))
         PARENT.chmod(0o600)  # Whoever can connect runs code as this user.

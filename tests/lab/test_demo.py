@@ -1,4 +1,5 @@
 import json
+import resource
 
 import pytest
 
@@ -6,6 +7,16 @@ from benchmarks.harness.programs import flids
 from flids_core.site.bundles import Site
 
 
+@pytest.fixture
+def few_files():
+    """The limit that sudo and a login give."""
+    before = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, before[1]))
+    yield
+    resource.setrlimit(resource.RLIMIT_NOFILE, before)
+
+
+@pytest.mark.usefixtures("few_files")
 @pytest.mark.timeout(700)
 def test_the_demo_blocks_attacks_that_edges_miss_alone(tmp_path):
     result = flids(Site(tmp_path / "unused"), "demo", "--json", seconds=660)
