@@ -56,7 +56,7 @@ class Encoding:
         places = _ranks(rows) if self.scale == "quantile" else np.nan_to_num(rows)
         inputs = _aligned(len(rows) * len(self)).reshape(len(rows), len(self))
         fields = (np.ascontiguousarray(self.ramps[name]) for name in RAMP.names or ())
-        _climb(np.ascontiguousarray(places, dtype=np.float64), *fields, inputs)
+        _climb(np.ascontiguousarray(places, dtype=np.float64), inputs, *fields)
         return inputs[:, None, :]
 
 
@@ -176,7 +176,7 @@ def _values(ranks: NDArray[np.uint32]) -> Floats:
 
 @partial(cached, nogil=True)
 def _climb(
-    places: Any, column: Any, start: Any, slope: Any, stop: Any, mean: Any, inputs: Any
+    places: Any, inputs: Any, column: Any, start: Any, slope: Any, stop: Any, mean: Any
 ) -> None:
     """Gathering has a loop of its own, so that the arithmetic is done on many inputs at once."""
     gathered = np.empty(len(column))
