@@ -24,7 +24,7 @@ FLOW_STATE = np.dtype(
         ("asked_at", "f8"),  # when the client last sent a SYN or data, or completed its handshake
         ("waiting_from", "f8"),  # when the wait for an answer began, or 0
         ("joined_at", "f8"),  # when it was given its rows in the site's tables, or 0
-        *((name, "i4") for name in ("station", "client", "service", "source")),
+        *((name, "u4") for name in ("station", "client", "service", "source")),
         ("sent", "i8"),  # the client's payload so far
         # Of the client's last packet: its two counters (see ``_counters``), size and IP id.
         *((name, "u4") for name in ("first_counter", "second_counter", "payload")),
@@ -86,6 +86,9 @@ _AMPLIFIER_PORTS = (
     *(1194, 1434, 1900, 3283, 3478, 3702, 4500, 5093, 5351, 5353, 5683, 10001, 11211, 27015),
     *(32414, 33848, 37810, 47808),
 )
+_IS_LOGIN_PORT, _IS_AMPLIFIER_PORT = (
+    np.isin(np.arange(1 << 16), ports) for ports in (_LOGIN_PORTS, _AMPLIFIER_PORTS)
+)
 
 
 @inlined
@@ -102,9 +105,9 @@ def on_opening(seen: Record, packet: Record, state: Record, now: float) -> None:
     )
     if packet.proto in (p.TCP, p.UDP):
         seen.to_service = packet.dst_port < _FIRST_UNPRIVILEGED
-        seen.to_login = packet.proto == p.TCP and packet.dst_port in _LOGIN_PORTS
+        seen.to_login = packet.proto == p.TCP and _IS_LOGIN_PORT[packet.dst_port]
         is_privileged = packet.src_port < _FIRST_UNPRIVILEGED
-        seen.from_service = is_privileged or packet.src_port in _AMPLIFIER_PORTS
+        seen.from_service = is_privileged or _IS_AMPLIFIER_PORT[packet.src_port]
     seen.to_group = _is_group(packet)
     state.answered = state.refused = state.aborted = False
     _count_stateless(seen, packet)
@@ -369,7 +372,7 @@ def _count_response(seen: Record, packet: Record, flow: Record, state: Record, n
         seen.denied = seen.events = 1
     elif state.asking and _SHORTEST_PAUSE <= now - state.asked_at < _LONGEST_PAUSE:
         is_brief = packet.payload < _REFUSAL_BYTES and state.sent < _REQUEST_BYTES
-        seen.delayed = seen.events = is_brief and flow.dst_port in _LOGIN_PORTS
+        seen.delayed = seen.events = is_brief and _IS_LOGIN_PORT[flow.dst_port]
     state.asking = False
     if state.waiting_from and not (state.speaks_tls and packet.payload <= _TLS_ALERT_BYTES):
         state.first_answers += state.first_answers <= _TICKETS and state.is_past_handshake

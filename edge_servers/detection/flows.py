@@ -5,7 +5,7 @@ just behind. A flow is also keyed by the port where the client's packets enter, 
 elsewhere cannot add to it.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -43,12 +43,18 @@ FLOW = np.dtype(
 CLOCK = np.dtype([("now", "f8"), ("packet_time", "f8"), ("salt", "u8")])
 
 _UPCOMING = np.dtype(
-    [("sender", "u8"), ("receiver", "u8"), ("slot", "i8"), ("is_new", "?")], align=True
+    [
+        *((name, "u8") for name in ("place", "onward", "back")),  # see ``_keys``
+        *(("slot", "u4"), ("is_new", "?")),  # guesses, fit only for a prefetch
+    ],
+    align=True,
 )
+_Keys: TypeAlias = tuple[np.uint64, np.uint64, np.uint64]
 
 REQUEST, REPLY, EITHER = range(3)
-# With more flows than the processor's cache holds, those of the next few packets are fetched early.
-_CACHED_FLOWS, _AHEAD = 1 << 12, 32
+RING, _KEYS_LEAD, FLOW_LEAD = 16, 12, 9
+"""How many packets early a flow's keys are worked out and its record is fetched, in a ring."""
+_CACHED_FLOWS = 1 << 12
 
 # VXLAN and Geneve send to the same port both ways, and put a hash where the source port goes.
 _TUNNEL_PORTS, _LOWEST_HASH = tunnels.PORTS, 1024
@@ -75,28 +81,36 @@ class FlowTable(NamedTuple):
 def new_flow_table(size: int, salt: int) -> FlowTable:
     clock = np.array([(1.0, 0.0, salt)], CLOCK)
     flows, displaced = np.zeros(size + 1, FLOW), np.zeros(1, FLOW)
-    return FlowTable(new_index(size), flows, clock, displaced, np.zeros(_AHEAD, _UPCOMING))
+    return FlowTable(new_index(size), flows, clock, displaced, np.zeros(RING, _UPCOMING))
 
 
 @inlined
-def prefetch_flows(table: FlowTable, packets: Records, position: int) -> int:
-    """Now and then, prefetch the next packets' flows. Returns how many are in ``upcoming``."""
-    if position % _AHEAD or table.entries[-1].slot < _CACHED_FLOWS:
-        return 0
-    upcoming, salt = table.upcoming[: len(packets) - position], table.clock[0].salt
-    for ahead in range(len(upcoming)):
-        packet, one = packets[position + ahead], upcoming[ahead]
-        sender, receiver = _hosts(packet, salt)
-        one.sender, one.receiver = _ends(
-            sender, packet.src_port, receiver, packet.dst_port, packet.proto
+def upcoming(table: FlowTable, position: int) -> Record:
+    return table.upcoming[position % RING]
+
+
+@inlined
+def outgrows_cache(table: FlowTable) -> bool:
+    return bool(table.entries[len(table.entries) - 1].slot >= _CACHED_FLOWS)
+
+
+@inlined
+def look_ahead(table: FlowTable, packets: Records, position: int) -> None:
+    """Prepare for the next packets, which :func:`track` needs. Call it at every position from 0."""
+    clock, last = table.clock[0], position + _KEYS_LEAD
+    for ahead in range(last if position else 0, min(last + 1, len(packets))):
+        packet, one = packets[ahead], upcoming(table, ahead)
+        sender = _host(clock.salt, packet.src_hi, packet.src_lo)
+        one.place, one.onward, one.back = _keys(
+            table, sender, packet, _own_ports(packet), packet.proto
         )
-        prefetch_set(table.entries, one.sender + one.receiver)
-    for one in upcoming:
-        onward, back = _key(one.sender, one.receiver), _key(one.receiver, one.sender)
-        place, now = one.sender + one.receiver, table.clock[0].now
-        one.slot, one.is_new = likely_slot(table.entries, place, onward, back, now)
+    if outgrows_cache(table):
+        prefetch_set(table.entries, upcoming(table, last).place)
+        one = upcoming(table, position + FLOW_LEAD)
+        one.slot, one.is_new = likely_slot(
+            table.entries, one.place, one.onward, one.back, clock.now
+        )
         prefetch(table.flows, one.slot)
-    return len(upcoming)
 
 
 @inlined
@@ -124,31 +138,23 @@ def role(packet: Record) -> int:
 
 
 @inlined
-def track(table: FlowTable, packet: Record) -> tuple[int, bool, bool]:
+def track(table: FlowTable, packet: Record, position: int) -> tuple[int, bool, bool]:
     """Count a packet. Returns its flow's slot, if the client sent it, and if it opens it.
 
     A flow that has replies when it opens has been turned round.
     """
-    clock, kind = table.clock[0], role(packet)
+    clock, kind, own = table.clock[0], role(packet), upcoming(table, position)
     way, forward = NOWHERE, False
-    sender, receiver = _hosts(packet, clock.salt)
-    src_port, dst_port = packet.src_port, packet.dst_port
-    if packet.proto == p.UDP and dst_port in _TUNNEL_PORTS and src_port >= _LOWEST_HASH:
-        src_port = dst_port
-    if packet.quoted_proto == p.UDP and src_port in _TUNNEL_PORTS and dst_port >= _LOWEST_HASH:
-        dst_port = src_port
     if packet.quoted_proto:
-        quoted = mix(mix(clock.salt, packet.quoted_hi), packet.quoted_lo)
-        ends = _ends(quoted, src_port, receiver, dst_port, packet.quoted_proto)
-        way, forward = _look_up(table, ends, packet, REPLY)[0], False
-        src_port = dst_port = np.uint16(0)
-    ends = _ends(sender, src_port, receiver, dst_port, packet.proto)
+        quoted = _host(clock.salt, packet.quoted_hi, packet.quoted_lo)
+        keys = _keys(table, quoted, packet, _ports(packet), packet.quoted_proto)
+        way = _look_up(table, keys, packet, REPLY)[0]
     if way == NOWHERE:
-        way, forward = _look_up(table, ends, packet, kind)
+        way, forward = _look_up(table, (own.place, own.onward, own.back), packet, kind)
     is_new = way == NOWHERE
     if is_new:
-        first = first_way(table.entries, ends[0] + ends[1])
-        way, forward = claim(table.entries, first, _key(ends[0], ends[1]), clock.now), True
+        first = first_way(table.entries, own.place)
+        way, forward = claim(table.entries, first, own.onward, clock.now), True
     entry = table.entries[way]
     flow = table.flows[entry.slot]
     # A SYN after anything but SYNs starts another connection between the same ports.
@@ -157,11 +163,11 @@ def track(table: FlowTable, packet: Record) -> tuple[int, bool, bool]:
         table.displaced[0] = flow
         table.displaced[0].packets = 0  # they stay in the flow
         _turn_round(flow, packet)
-        entry.key, forward, is_new = _key(ends[0], ends[1]), True, True
+        entry.key, forward, is_new = own.onward, True, True
     elif is_new or is_another:
         table.displaced[0] = flow
         table.flows[entry.slot] = table.flows[0]
-        _begin(flow, packet, src_port, dst_port)
+        _begin(flow, packet, *_own_ports(packet))
         is_new = True
     _count(flow, packet, forward)
     # A flow in use must outlast a flood's, which have one packet each but may be answered.
@@ -172,32 +178,42 @@ def track(table: FlowTable, packet: Record) -> tuple[int, bool, bool]:
 
 
 @inlined
-def _hosts(packet: Record, salt: np.uint64) -> tuple[np.uint64, np.uint64]:
-    sender = mix(mix(salt, packet.src_hi), packet.src_lo)
-    return sender, mix(mix(salt, packet.dst_hi), packet.dst_lo)
+def _ports(packet: Record) -> tuple[int, int]:
+    src_port, dst_port = packet.src_port, packet.dst_port
+    if packet.proto == p.UDP and dst_port in _TUNNEL_PORTS and src_port >= _LOWEST_HASH:
+        src_port = dst_port
+    if packet.quoted_proto == p.UDP and src_port in _TUNNEL_PORTS and dst_port >= _LOWEST_HASH:
+        dst_port = src_port
+    return src_port, dst_port
 
 
 @inlined
-def _ends(
-    sender: np.uint64, src_port: int, receiver: np.uint64, dst_port: int, proto: int
-) -> tuple[np.uint64, np.uint64]:
-    return mix(sender, proto << 16 | src_port), mix(receiver, proto << 16 | dst_port)
+def _own_ports(packet: Record) -> tuple[int, int]:
+    """An ICMP error's ports are those of the flow that it is about."""
+    return (0, 0) if packet.quoted_proto else _ports(packet)
 
 
 @inlined
-def _key(client: np.uint64, server: np.uint64) -> np.uint64:
-    return mix(mix(client, 0), server)
+def _host(salt: np.uint64, hi: np.uint64, lo: np.uint64) -> np.uint64:
+    return mix(mix(salt, hi), lo)
 
 
 @inlined
-def _look_up(
-    table: FlowTable, ends: tuple[np.uint64, np.uint64], packet: Record, kind: int
-) -> tuple[int, bool]:
-    onward, back = _key(ends[0], ends[1]), _key(ends[1], ends[0])
-    first, found = first_way(table.entries, ends[0] + ends[1]), NOWHERE
-    forward = True
+def _keys(
+    table: FlowTable, sender: np.uint64, packet: Record, ports: tuple[int, int], proto: int
+) -> _Keys:
+    """What places a flow in the index, and its key if the sender is the client or the server."""
+    receiver = _host(table.clock[0].salt, packet.dst_hi, packet.dst_lo)
+    near, far = mix(sender, proto << 16 | ports[0]), mix(receiver, proto << 16 | ports[1])
+    return near + far, near + near + far, near + far + far
+
+
+@inlined
+def _look_up(table: FlowTable, keys: _Keys, packet: Record, kind: int) -> tuple[int, bool]:
+    place, onward, back = keys
+    first, found, forward = first_way(table.entries, place), NOWHERE, True
     for way in range(first, first + WAYS):
-        entry = table.entries[np.uint64(way)]
+        entry = table.entries[way]
         if (entry.key != onward and entry.key != back) or entry.expires <= table.clock[0].now:
             continue
         if entry.key == onward and table.flows[entry.slot].in_port == packet.in_port:
@@ -216,13 +232,13 @@ def is_disowning(table: FlowTable, packet: Record) -> bool:
     """Whether it resets a connection that was opened in its sender's name from another port."""
     if not packet.flags & p.RST:
         return False
-    sender, receiver = _hosts(packet, table.clock[0].salt)
-    ends = _ends(sender, packet.src_port, receiver, packet.dst_port, packet.proto)
-    first = first_way(table.entries, ends[0] + ends[1])
+    sender, ports = _host(table.clock[0].salt, packet.src_hi, packet.src_lo), _ports(packet)
+    place, onward, _ = _keys(table, sender, packet, ports, packet.proto)
+    first = first_way(table.entries, place)
     for way in range(first, first + WAYS):
         entry = table.entries[way]
         flow = table.flows[entry.slot]
-        is_same = entry.key == _key(ends[0], ends[1]) and entry.expires > table.clock[0].now
+        is_same = entry.key == onward and entry.expires > table.clock[0].now
         if is_same and flow.in_port != packet.in_port and flow.reply_packets:
             return True
     return False

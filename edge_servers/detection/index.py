@@ -6,10 +6,10 @@ touched only as far as it is needed.
 
 import numpy as np
 
-from edge_servers.detection.intrinsics import prefetch
+from edge_servers.detection.intrinsics import lowest_bit, prefetch, rows_that_begin
 from edge_servers.kernels import Record, Records, inlined
 
-ENTRY = np.dtype([("key", "u8"), ("expires", "f8"), ("slot", "i4"), ("priority", "f4")])
+ENTRY = np.dtype([("key", "u8"), ("expires", "f8"), ("slot", "u4"), ("priority", "f4")])
 """When one must make way, an entry counts as expiring ``priority`` seconds later than it does."""
 WAYS = 8
 NOWHERE = -1
@@ -29,8 +29,12 @@ def mix(state: np.uint64, value: Record) -> np.uint64:
 
 @inlined
 def spot(key: np.uint64, size: int) -> int:
-    """Where a key falls in a table of any size: a product stands in for the division."""
-    return np.int64(key >> np.uint64(32)) * size >> 32  # type: ignore[return-value]
+    """Where a key falls in a table of any size: a product stands in for the division.
+
+    Unsigned, so that the compiler knows that no index made from it counts from the end.
+    """
+    half = np.uint64(32)
+    return np.int64((key >> half) * np.uint64(size) >> half)  # type: ignore[return-value]
 
 
 @inlined
@@ -44,12 +48,22 @@ def prefetch_set(index: Records, key: np.uint64) -> None:
 
 
 @inlined
+def ways_with(index: Records, first: int, key: np.uint64) -> int:
+    """A bit for each of a set's entries that has the key. A search would be mispredicted."""
+    return rows_that_begin(index, first, WAYS, key)  # type: ignore[no-any-return]
+
+
+@inlined
 def find(index: Records, key: np.uint64, now: float) -> int:
     first = first_way(index, key)
-    for way in range(WAYS):
-        entry = index[np.uint64(first + way)]
-        if entry.key == key and entry.expires > now:
-            return first + way
+    # In a sparse table it is here, and the processor goes on without waiting for the comparison.
+    if index[first].key == key and index[first].expires > now:
+        return first
+    ways = ways_with(index, first, key)
+    while ways:
+        way, ways = first + lowest_bit(ways), ways & ways - 1
+        if index[way].expires > now:
+            return way
     return NOWHERE
 
 
@@ -68,23 +82,21 @@ def likely_slot(
 
     If there is none, it gives the record that a new key would take over, and True.
     """
-    first, slot = first_way(index, place), 0
-    for way in range(WAYS):
-        entry = index[np.uint64(first + way)]
-        slot = max(slot, entry.slot * ((entry.key == key) | (entry.key == other_key)))
-    return (slot, False) if slot else (index[_first_to_go(index, first, now)].slot, True)
+    first = first_way(index, place)
+    ways = ways_with(index, first, key) | ways_with(index, first, other_key)
+    return index[
+        first + lowest_bit(ways) if ways else _first_to_go(index, first, now)
+    ].slot, not ways
 
 
 @inlined
 def _first_to_go(index: Records, first: int, now: float) -> int:
-    chosen, earliest = first, np.inf
+    chosen, earliest = 0, np.inf
     for way in range(WAYS):
-        entry = index[np.uint64(first + way)]
-        if entry.expires <= now:
-            return first + way
-        due = entry.expires + entry.priority
-        chosen, earliest = (first + way, due) if due < earliest else (chosen, earliest)
-    return chosen
+        entry = index[first + way]
+        due = entry.expires + entry.priority if entry.expires > now else -np.inf
+        chosen, earliest = (way, due) if due < earliest else (chosen, earliest)
+    return first + chosen
 
 
 @inlined

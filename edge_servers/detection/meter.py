@@ -7,8 +7,8 @@ from edge_servers.detection.flows import (
     FLOW,
     FlowTable,
     advance,
+    look_ahead,
     new_flow_table,
-    prefetch_flows,
     track,
 )
 from edge_servers.kernels import Records, kernel
@@ -66,12 +66,12 @@ def _meter(
 ) -> int:
     count = 0
     for position in range(len(packets)):
-        prefetch_flows(table, packets, position)
+        look_ahead(table, packets, position)
         packet, places[position] = packets[position], NO_FLOW
         if packet.is_inner or packet.proto == p.NOT_IP:
             continue
         advance(table.clock[0], packet.time)
-        slot, forward, is_new = track(table, packet)
+        slot, forward, is_new = track(table, packet, position)
         if is_new and table.displaced[0].packets:
             ended[count], ended_places[count] = table.displaced[0], clients[slot]
             count += 1

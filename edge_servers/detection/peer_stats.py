@@ -20,7 +20,8 @@ def _is_new_peer(table: TalkerTable, talker: Record, peer: np.uint64) -> bool:
         elif talker.peer_marks[own] == mark:
             return False
     shared = table.peers[spot(key, len(table.peers))]
-    if shared.mark == mark and shared.step >= oldest:
+    has_many = talker.peer_marks[0] != 0  # The first of its own is the last to be taken.
+    if has_many and shared.mark == mark and shared.step >= oldest:
         return False
     if free == NOWHERE:
         shared.mark, shared.step = mark, talker.step

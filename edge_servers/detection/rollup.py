@@ -15,7 +15,7 @@ from edge_servers.detection import (
     talkers,
     timers,
 )
-from edge_servers.detection.addresses import asks_for_lease, is_joining, prefetch_sender
+from edge_servers.detection.addresses import asks_for_lease, is_joining
 from edge_servers.detection.answers import track_answer, track_echo
 from edge_servers.detection.counts import COLUMN, COUNTED, COUNTS, PAIR, SOURCE, STEPS, TARGET
 from edge_servers.detection.flows import (
@@ -23,14 +23,14 @@ from edge_servers.detection.flows import (
     FlowTable,
     advance,
     is_disowning,
+    look_ahead,
     new_flow_table,
-    prefetch_flows,
     role,
     track,
 )
-from edge_servers.detection.index import mix, prefetch_set, slot_of, spot
-from edge_servers.detection.intrinsics import add_floats, prefetch
-from edge_servers.detection.usage import place_for
+from edge_servers.detection.index import mix, slot_of
+from edge_servers.detection.intrinsics import add_floats
+from edge_servers.detection.prefetching import Prefetcher, new_keys, prefetch_rows
 from edge_servers.kernels import Record, Records, inlined, kernel
 
 _FLOWS, _LINKS, _COUNTERS, _WINDOWS = 200_000, 4096, 8192, 512
@@ -40,7 +40,6 @@ _STATUS = np.dtype(
         ("inner_packets", "i8"),  # how many it has passed over, since they are inside a tunnel
     ]
 )
-_KEYS = np.dtype([(name, "u8") for name in ("pair", "source", "client_row", "source_row")])
 
 # A pair shows its source and its target one flow in this many seconds, and only its start.
 _FIRST_CONTACT_GAP, _FIRST_CONTACT_PACKETS = 2.0, 12
@@ -110,7 +109,7 @@ def new_tables(salt: int, site: site_tables.SiteTables, fraction: int = 1) -> Ta
         seen.view(np.float32),
         np.zeros(1, p.PACKET),
         acknowledgement,
-        np.zeros(len(flows.upcoming), _KEYS),
+        new_keys(),
         np.zeros(1, _STATUS),
         np.zeros(_WINDOWS, talkers.TALKER),
         np.zeros((_WINDOWS, STEPS, _WIDTH), np.float32),
@@ -125,6 +124,9 @@ def roll_up(tables: Tables, packets: Records, until: float) -> int:
     """
     clock, status = tables.flows.clock[0], tables.status[0]
     status.windows, status.pause_at = 0, np.inf
+    prefetcher = Prefetcher(
+        tables.flows, tables.flow_states, tables.talkers, tables.site, tables.upcoming_keys
+    )
     for position in range(len(packets) + 1):
         is_packet = position < len(packets)
         advance(clock, packets[position].time if is_packet else until)
@@ -134,49 +136,15 @@ def roll_up(tables: Tables, packets: Records, until: float) -> int:
         if status.windows + 3 >= _WINDOWS or clock.now > status.pause_at:
             return position
         if is_packet:
-            count = prefetch_flows(tables.flows, packets, position)
-            if count:
-                _prefetch_rest(tables, packets[position:], tables.flows.upcoming[:count], clock.now)
+            look_ahead(tables.flows, packets, position)
+            prefetch_rows(prefetcher, packets, position)
             if packets[position].is_inner:
                 status.inner_packets += 1
             elif packets[position].proto != p.NOT_IP and not is_joining(
                 tables.joining, packets[position], clock.now
             ):
-                _take(tables, packets[position], clock.now)
+                _take(tables, packets[position], position, clock.now)
     return len(packets) + 1
-
-
-@inlined
-def _prefetch_rest(tables: Tables, packets: Records, upcoming: Records, now: float) -> None:
-    """Prefetch the rest that these packets will touch. Each loop needs what the last asked for."""
-    table, site = tables.talkers, tables.site
-    for flow in upcoming:
-        prefetch(tables.flow_states, flow.slot)
-    for ahead in range(len(upcoming)):
-        packet, keys = packets[ahead], tables.upcoming_keys[ahead]
-        if upcoming[ahead].is_new:
-            keys.pair = _talker_key(tables, packet, PAIR)
-            keys.source = _talker_key(tables, packet, SOURCE)
-            keys.client_row, keys.source_row = site_tables.keys_for(site, packet)
-            prefetch_sender(site.addresses, packet, site.header[0].salt)
-            for key in (keys.client_row, keys.source_row):
-                prefetch_set(site.clients.keys, key)
-            for key in (keys.pair, keys.source):
-                prefetch_set(table.entries, key)
-                prefetch(table.newcomers, spot(key, len(table.newcomers)))
-        else:
-            state = tables.flow_states[upcoming[ahead].slot]
-            keys.pair = state.pair
-            prefetch_set(table.entries, keys.pair)
-            prefetch(site.clients.rows, state.client)
-            prefetch(site.services.rows, state.service)
-    for ahead in range(len(upcoming)):
-        keys = tables.upcoming_keys[ahead]
-        talkers.prefetch_talker(table, keys.pair, now)
-        if upcoming[ahead].is_new:
-            talkers.prefetch_talker(table, keys.source, now)
-            for key in (keys.client_row, keys.source_row):
-                prefetch(site.clients.rows, place_for(site.clients.keys, key, now)[0])
 
 
 @inlined
@@ -214,8 +182,8 @@ def _link(tables: Tables, first: np.uint64, second: np.uint64) -> np.uint64:
 
 
 @inlined
-def _take(tables: Tables, packet: Record, now: float) -> None:
-    slot, forward, is_new = track(tables.flows, packet)
+def _take(tables: Tables, packet: Record, position: int, now: float) -> None:
+    slot, forward, is_new = track(tables.flows, packet, position)
     flow, state, seen = tables.flows.flows[slot], tables.flow_states[slot], _cleared(tables)
     is_turned, early = is_new and flow.reply_packets > 0, tables.early[0]
     if is_turned:
@@ -310,11 +278,7 @@ def _counts_towards(state: Record, view: int) -> bool:
 
 @inlined
 def _talker_key(tables: Tables, flow: Record, view: int) -> np.uint64:
-    salt = tables.flows.clock[0].salt
-    source = mix(mix(salt, flow.src_hi), flow.src_lo)
-    target = mix(mix(~salt, flow.dst_hi), flow.dst_lo)
-    hosts = mix(source, target) if view == PAIR else source if view == SOURCE else target
-    return mix(hosts, np.int64(flow.in_port) << 16 | talkers.protocol(flow))
+    return talkers.key_of(tables.flows.clock[0].salt, flow, view)
 
 
 @inlined
@@ -368,6 +332,12 @@ def _credit(
     was_crafted, has_copy, events = seen.crafted > 0, False, seen.events
     is_young = flow.packets + flow.reply_packets <= _FIRST_CONTACT_PACKETS or seen.unsolicited > 0
     hosts_views = 3 if is_young and is_news else 1
+    is_plain = not (events or seen.stateless or seen.failed or flow.is_spread)
+    if is_plain and hosts_views == 1:  # As most packets are, and the loop is slow to enter.
+        pair = slot_of(table.entries, state.pair, now)
+        if pair != 0:
+            add_floats(table.current[pair], tables.seen_vector, _SUMMED)
+        return
     for turn in range(hosts_views + flow.is_spread):
         is_subnet = turn == hosts_views
         view: int = flow.subnet_view if is_subnet else turn

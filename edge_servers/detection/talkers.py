@@ -11,9 +11,8 @@ import numpy as np
 
 from edge_servers.capture.packet import ARP, ICMP, ICMP6, TCP, UDP
 from edge_servers.detection import expiring_set
-from edge_servers.detection.counts import COLUMN, COUNTED, OTHER_PROTOCOLS, PAIR, STEPS
-from edge_servers.detection.index import NOWHERE, claim, find, first_way, likely_slot, new_index
-from edge_servers.detection.intrinsics import prefetch
+from edge_servers.detection.counts import COLUMN, COUNTED, OTHER_PROTOCOLS, PAIR, SOURCE, STEPS
+from edge_servers.detection.index import NOWHERE, claim, find, first_way, mix, new_index
 from edge_servers.kernels import Record, Records, inlined
 
 _BALLOTS = ("dst_port", "src_port", "flags", "encapsulation", "tunnel")
@@ -110,10 +109,11 @@ def protocol(flow: Record) -> int:
 
 
 @inlined
-def prefetch_talker(table: TalkerTable, key: np.uint64, now: float) -> None:
-    slot, _ = likely_slot(table.entries, key, key, key, now)
-    prefetch(table.talkers, slot)
-    prefetch(table.current, slot)
+def key_of(salt: np.uint64, flow: Record, view: int) -> np.uint64:
+    source = mix(mix(salt, flow.src_hi), flow.src_lo)
+    target = mix(mix(~salt, flow.dst_hi), flow.dst_lo)
+    hosts = mix(source, target) if view == PAIR else source if view == SOURCE else target
+    return mix(hosts, np.int64(flow.in_port) << 16 | protocol(flow))
 
 
 @inlined
@@ -147,9 +147,9 @@ def find_or_add(table: TalkerTable, key: np.uint64, view: int, flow: Record, now
     )
     expiring_set.add(table.newcomers, key, now + _MEMORY_OF_ONE)
     table.talkers[entry.slot] = table.talkers[0]
+    talker, step = table.talkers[entry.slot], table.current[entry.slot]
     for column in range(_WIDTH):
-        table.current[entry.slot, column] = 0
-    talker = table.talkers[entry.slot]
+        step[column] = 0
     talker.key, talker["view"], talker.in_port, talker.proto = (
         key,
         view,

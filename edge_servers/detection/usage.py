@@ -85,12 +85,11 @@ def place_for(keys: Records, key: np.uint64, now: float) -> tuple[int, bool]:
     way = find(keys, key, now)
     if way != NOWHERE:
         return way, False
-    first = chosen = first_way(keys, key)
-    earliest = np.inf
+    first, chosen, earliest = first_way(keys, key), 0, np.inf
     for way in range(WAYS):
-        expires = keys[np.uint64(first + way)].expires
-        chosen, earliest = (first + way, expires) if expires < earliest else (chosen, earliest)
-    return chosen, True
+        expires = keys[first + way].expires
+        chosen, earliest = (way, expires) if expires < earliest else (chosen, earliest)
+    return first + chosen, True
 
 
 @inlined
