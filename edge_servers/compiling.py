@@ -16,7 +16,7 @@ def compile_packet_path() -> None:
     nothing, frames = np.zeros(16, np.uint8), np.zeros(0, parser.FRAME)
     for walk in (formats.walk_pcap, formats.walk_pcapng):
         walk(nothing, np.zeros(1, formats.CURSOR), np.zeros(1, formats.INTERFACE), frames)
-    ring.walk_block(np.zeros(16, np.uint32), 0, frames)
+    ring.walk_blocks(np.zeros((1, 16), np.uint32), 0, frames)
     packets = parser.Parser()(nothing, frames)
     _, places = FlowMeter().feed(packets)
     for kind in (SPREADS, HEADERS):

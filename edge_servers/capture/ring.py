@@ -12,7 +12,7 @@ from typing import Self, TypeVar
 import numpy as np
 
 from edge_servers.capture.parser import ETHERNET, FRAME, Parser
-from edge_servers.kernels import Bytes, Records, kernel
+from edge_servers.kernels import Bytes, Records, inlined, kernel
 from flids_core.errors import FlidsError
 from flids_core.messages.encapsulations import CODE_AT, COPIED_BYTES
 
@@ -30,13 +30,13 @@ _Result = TypeVar("_Result")
 _OWNED_BY_KERNEL, _OWNED_BY_USER, _VLAN_VALID = 0, 1, 1 << 4
 
 # A block is whole pages, and some Arm kernels have pages of 64 KiB.
-_BLOCK_SIZE, _BLOCKS = max(1 << 15, mmap.PAGESIZE), 512
+_BLOCK_SIZE, _BLOCKS = max(1 << 14, mmap.PAGESIZE), 1024
 _SMALLEST_ENTRY = 64
 # A block is handed over when full, or after this long. So the ring holds 2 s of light traffic.
-_RETIRE_MS = 4
-_BLOCKS_A_READ = 32
-# Heavy traffic fills many blocks in this time, and a batch costs far less than its blocks singly.
-_READ_GAP_SECONDS = 0.003
+_RETIRE_MS = 2
+_BLOCKS_A_READ = 96
+# A batch costs far less than its blocks singly. So the more there were, the longer the next waits.
+_SHORTEST_GAP, _GAP_A_BLOCK, _LONGEST_GAP = 0.0012, 0.00025, 0.008
 
 # Positions of 32-bit words in tpacket_block_desc, and in tpacket3_hdr.
 _STATUS, _COUNT, _FIRST, _USED_BYTES, _SERIAL = 2, 3, 4, 5, 6
@@ -61,21 +61,19 @@ class FrameRing:
         """Use the frames that are waiting, or the first to come within ``timeout`` seconds."""
         if (early := self._read_due - time.monotonic()) > 0:
             time.sleep(early)
-        if not self._is_ready(0) and self._poll.poll(timeout * 1000):
+        blocks = self._blocks[self._next : self._next + _BLOCKS_A_READ]
+        if not blocks[0, _STATUS] & _OWNED_BY_USER and self._poll.poll(timeout * 1000):
             # Reading the error clears it. The ring fills again when the link is back up.
             self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
-        ready, count = 0, 0
-        while ready < _BLOCKS_A_READ and self._is_ready(ready):
-            block = (self._next + ready) % _BLOCKS
-            count += walk_block(self._blocks[block], block * _BLOCK_SIZE, self._frames[count:])
-            ready += 1
+        ready = _count_ready(blocks)
+        count = walk_blocks(blocks[:ready], self._next * _BLOCK_SIZE, self._frames)
         self._taken += ready
-        if 0 < ready < _BLOCKS_A_READ:
-            self._read_due = time.monotonic() + _READ_GAP_SECONDS
+        if 0 < ready < len(blocks):
+            gap = min(_SHORTEST_GAP + ready * _GAP_A_BLOCK, _LONGEST_GAP)
+            self._read_due = time.monotonic() + gap
         result = use(self._data, self._frames[:count])
-        for _ in range(ready):
-            self._blocks[self._next, _STATUS] = _OWNED_BY_KERNEL
-            self._next = (self._next + 1) % _BLOCKS
+        blocks[:ready, _STATUS] = _OWNED_BY_KERNEL
+        self._next = (self._next + ready) % _BLOCKS
         return result
 
     def recent(self, most_bytes: int) -> tuple[Bytes, Records]:
@@ -90,7 +88,7 @@ class FrameRing:
             if block[_SERIAL] != (self._taken - back) % 2**32 or at > most_bytes:
                 break
             data[at : at + words.nbytes] = words.view(np.uint8)
-            count = walk_block(words, at, free)
+            count = walk_blocks(words[None], at, free)
             parts.append(free[:count])
             free, at = free[count:], at + words.nbytes
         return data, np.concatenate([frames[:0], *reversed(parts)], dtype=FRAME)
@@ -110,9 +108,6 @@ class FrameRing:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def _is_ready(self, ahead: int) -> bool:
-        return bool(self._blocks[(self._next + ahead) % _BLOCKS, _STATUS] & _OWNED_BY_USER)
 
 
 class Ring(FrameRing):
@@ -181,8 +176,22 @@ def _bind(listener: socket.socket, interface: str) -> None:
     listener.bind((interface, ETH_P_ALL))
 
 
+def _count_ready(blocks: Records) -> int:
+    is_ready = (blocks[:, _STATUS] & _OWNED_BY_USER).tolist()
+    return len(blocks) if all(is_ready) else int(is_ready.index(0))
+
+
 @kernel
-def walk_block(words: Records, start: int, frames: Records) -> int:
+def walk_blocks(blocks: Records, start: int, frames: Records) -> int:
+    """Fill ``frames`` from blocks that begin at byte ``start``, and return their number."""
+    count = 0
+    for block in range(len(blocks)):
+        count += _walk_block(blocks[block], start + block * _BLOCK_SIZE, frames[count:])
+    return count
+
+
+@inlined
+def _walk_block(words: Records, start: int, frames: Records) -> int:
     count, offset = 0, np.int64(words[_FIRST])
     for _ in range(words[_COUNT]):
         entry, frame = words[offset // 4 :], frames[count]
