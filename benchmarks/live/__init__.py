@@ -1,4 +1,4 @@
-"""A whole edge on a veth pair: idle, and at the highest packet rate it keeps, beside NFStream."""
+"""A whole edge on a veth pair: idle, at its highest rate and under a flood, beside NFStream."""
 
 import tempfile
 from collections.abc import Iterator
@@ -9,12 +9,15 @@ from benchmarks.sandbox import run_sandboxed
 
 MOST_LOSS, TIMES = 0.001, 3
 FLOWS, MANY_FLOWS, TOO_MANY_FLOWS = 1_000, 100_000, 500_000
+GIGABIT = 1_488_095
+"""Packets a second, of the smallest size."""
 LIMITS = {
     "idle percent": ("CPU when idle", "% of a core", 3),
     "idle memory": ("memory when idle", "MB", 300),
     "peak": (f"peak memory at that rate, in {FLOWS:,} flows", "MB", 300),
     "crowded peak": (f"peak memory with {MANY_FLOWS:,} flows at once", "MB", 300),
     "full peak": (f"peak memory with {TOO_MANY_FLOWS:,}, which fill its tables", "MB", 300),
+    "forged peak": ("peak memory after the flood from new sources", "MB", 300),
 }
 
 
@@ -32,7 +35,8 @@ def measure() -> Iterator[Row]:
     target = f"{TIMES} times more, or all that is offered at a third of the CPU"
     yield Row(what, "packets/s", edge["rate"], PEER, peer["rate"], target, is_met)
     yield Row("CPU, each at that rate", "% of a core", edge["percent"], PEER, peer["percent"])
+    what, worst = "Every packet from a new source, in a second of processor time", edge["forged"]
+    yield Row(what, "packets", worst, PEER, peer["forged"], f"{GIGABIT:,}", worst >= GIGABIT)
     for key, (what, unit, most) in LIMITS.items():
-        what, target = f"An edge's detecting process: {what}", f"at most {most}"
-        yield Row(what, unit, found[key], target=target, is_met=found[key] <= most)
+        yield Row.at_most(f"An edge's detecting process: {what}", unit, found[key], most)
     yield Row("An edge's trainer: memory before its first round", "MB", found["trainer"])

@@ -13,6 +13,7 @@ import psutil
 
 from benchmarks.captures import METER
 from benchmarks.captures.conversations import write_capture
+from benchmarks.captures.floods import write_forged_syns
 from benchmarks.harness.programs import Program, RunningController, make_site, wait_for
 from benchmarks.live import FLOWS, MANY_FLOWS, MOST_LOSS, TOO_MANY_FLOWS
 from benchmarks.live.sender import BURST, Sender
@@ -22,7 +23,7 @@ from flids_core.messages.rounds import RoundSettings
 from flids_core.site.lab_settings import lab_settings
 
 PACKETS = 4_000_000
-TRIAL_SECONDS, MOST_TRIALS, IDLE_SECONDS = 4, 20, 10
+TRIAL_SECONDS, MOST_TRIALS, IDLE_SECONDS = 4, 20, 5
 TRICKLE = BURST
 """Packets a second between trials."""
 
@@ -44,8 +45,7 @@ def _highest_rate(
     pace = math.inf
     for _ in range(MOST_TRIALS):
         before, cpu_before = received(), _cpu_seconds(*processes)
-        with ThreadPoolExecutor(1, initializer=_keep_to_first_core) as thread:
-            sent = thread.submit(sender.send, pace, TRIAL_SECONDS).result()
+        sent = _trial(sender, pace)
         percent = 100 * (_cpu_seconds(*processes) - cpu_before) / TRIAL_SECONDS
         kept, rate = (_settled(sender, received) - before) / sent, sent / TRIAL_SECONDS
         print(f"{rate:,.0f} packets/s: {kept:.2%} kept, {percent:.0f}% CPU", file=sys.stderr)
@@ -53,6 +53,20 @@ def _highest_rate(
             return {"rate": rate, "percent": percent, "is_all": pace == math.inf}
         pace = rate * min(1.05 * kept, 0.95)
     raise RuntimeError(f"packets are still lost at {rate:,.0f} a second")
+
+
+def _forged_rate(folder: Path, received: Callable[[], int], *processes: psutil.Process) -> float:
+    """Packets taken in for a second of processor time. The sender cannot keep a core that busy."""
+    write_forged_syns(folder / "traffic.pcap", PACKETS)
+    sender = Sender(folder / "traffic.pcap")
+    before, cpu_before = received(), _cpu_seconds(*processes)
+    _trial(sender, math.inf)
+    return (_settled(sender, received) - before) / (_cpu_seconds(*processes) - cpu_before)
+
+
+def _trial(sender: Sender, pace: float) -> int:
+    with ThreadPoolExecutor(1, initializer=_keep_to_first_core) as thread:
+        return thread.submit(sender.send, pace, TRIAL_SECONDS).result()
 
 
 def _keep_to_first_core() -> None:
@@ -87,13 +101,15 @@ def _edge(sender: Sender, folder: Path) -> dict[str, object]:
             "idle percent": _percent_over(IDLE_SECONDS, detecting),
             "idle memory": detecting.memory_info().rss / 1e6,
             "trainer": trainer.memory_info().rss / 1e6,
-            "edge": _highest_rate(sender, received, detecting),
         }
+        rates = _highest_rate(sender, received, detecting)
         found["peak"] = _peak_mb(detecting)
         for name, flows in (("crowded peak", MANY_FLOWS), ("full peak", TOO_MANY_FLOWS)):
             _sender(folder, flows).send(math.inf, 2 * TRIAL_SECONDS)
             found[name] = _peak_mb(detecting)
-        return found
+        _settled(sender, received)
+        rates["forged"] = _forged_rate(folder, received, detecting)
+        return found | {"edge": rates, "forged peak": _peak_mb(detecting)}
 
 
 def _peak_mb(process: psutil.Process) -> float:
@@ -115,7 +131,9 @@ def _peer(sender: Sender, folder: Path, python: str) -> dict[str, float]:
         return int(json.loads(reports.read_text().splitlines()[-1])["packets_processed"])
 
     wait_for(reports.read_text)
-    return _highest_rate(sender, received, meter, *meter.children())
+    processes = meter, *meter.children()
+    rates = _highest_rate(sender, received, *processes)
+    return rates | {"forged": _forged_rate(folder, received, *processes)}
 
 
 def main(folder: Path, python: str) -> None:
