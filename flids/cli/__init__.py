@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that help is quick."""
 
+import atexit
+import gc
 import logging
 
 import typer
@@ -8,6 +10,8 @@ from flids.cli import bridges, captures, doctor, lab, labels, operate, review, s
 from flids_core.errors import FlidsError, one_line_errors
 from flids_core.learning.loading import own_this_process
 from flids_core.processor import polars_checked
+
+OBJECTS_A_COLLECTION = 100_000
 
 app = typer.Typer(
     help="Intrusion prevention for software-defined networks that learns across sites.",
@@ -21,6 +25,9 @@ for group in (lab, captures, tables, site, bridges, doctor, watch, operate, revi
 
 def main() -> None:
     own_this_process()
+    # Going over the objects of Numba or TensorFlow, as they load and at exit, costs up to seconds.
+    gc.set_threshold(OBJECTS_A_COLLECTION)
+    atexit.register(gc.freeze)
     # With no home to write to, it makes a private folder, and says so at length.
     logging.getLogger("matplotlib").setLevel(logging.ERROR)
     with one_line_errors(), polars_checked():

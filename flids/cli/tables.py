@@ -1,7 +1,5 @@
 """Commands that learn from tables."""
 
-import atexit
-import gc
 import json
 import sys
 from pathlib import Path
@@ -61,7 +59,6 @@ def evaluate(
     """Train edges together on a labelled table, and compare with training alone and centrally."""
     check_output(report, _inputs(files, options))
     _check_experiment(context, experiment)
-    _collect_garbage_seldom()
     if experiment == "few-labels":
         counts = (labels or "").replace(",", " ").split()
         options = {"label": label, "ignore": ignore or (), "seed": seed, "draws": draws}
@@ -129,7 +126,6 @@ def compare(
         check_output(output, _inputs(files, options))
     if len({output.resolve() for output in outputs}) < len(outputs):
         raise FlidsError("Two of --csv, --latex and --report name one file: give each its own.")
-    _collect_garbage_seldom()
     import flids
     from flids.reports import comparison, terminal
 
@@ -172,7 +168,6 @@ def train(
     check_output(output, [*files, *filter(None, [truth])])
     if truth and (label or ignore):
         raise FlidsError("--label and --ignore are for tables: leave them out with --truth.")
-    _collect_garbage_seldom()
     with terminal.progress_bar("Training") as progress:
         if truth:
             from flids.captures import own
@@ -249,9 +244,3 @@ def _check_experiment(context: typer.Context, experiment: str) -> None:
         given = context.params[str(option.name)] != option.default
         if given and option.name not in SHARED_OPTIONS and owner != experiment:
             raise FlidsError(f"{option.opts[0]} needs --experiment {owner}.")
-
-
-def _collect_garbage_seldom() -> None:
-    """Going over TensorFlow's million objects, as it loads and at exit, costs two seconds."""
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
