@@ -27,6 +27,7 @@ from edge_servers.setup import EdgeSetup, start_logging
 from edge_servers.supervisor import Supervisor
 from flids_core.messages.alerts import Alert
 from flids_core.messages.reports import LONGEST_NET_NAME, Health
+from flids_core.priority import run_promptly
 from flids_core.site.storage import held
 
 log = logging.getLogger("flids")
@@ -67,6 +68,7 @@ class Edge:
         self._watch(0)  # This loads the kernels, or compiles them.
         gc.freeze()
         self._reporter.start()
+        run_promptly()
         print(f"{self._setup.keys.name} is detecting", flush=True)
         while True:
             self._take_new_model()

@@ -17,6 +17,7 @@ from flids_core.messages.alerts import Alert
 from flids_core.messages.bypasses import MOST_BYPASSES, Bypass
 from flids_core.messages.probes import PROBES_A_REPORT, AddressProbe, SentProbe, SentProbes
 from flids_core.messages.reports import ALERTS_A_REPORT, Binding, EdgeReport, Health
+from flids_core.priority import run_promptly
 from flids_core.problems import ProblemLog
 from flids_core.schema import Frozen
 from flids_core.site.settings import SwitchDescription
@@ -124,6 +125,7 @@ class Reporter:
             self._save()
 
     def _run(self) -> None:
+        run_promptly()
         problems = ProblemLog("alerts are waiting for the controller: %s", logging.WARNING)
         is_connected = False
         while True:

@@ -14,6 +14,7 @@ from typing import Any
 import eventlet
 
 from flids_core.errors import one_line_errors
+from flids_core.priority import run_promptly
 from flids_core.site.bundles import Site
 from flids_core.site.lab_settings import lab_settings
 from flids_core.site.ports import allow_many_files, check_free, listen
@@ -113,6 +114,7 @@ class FederatedIds(App):  # type: ignore[misc]
         super().start()
         gc.freeze()
         gc.set_threshold(OBJECTS_A_COLLECTION)
+        run_promptly()
         for service in self._services:
             eventlet.spawn_n(*service)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from threading import Thread
 
 from flids_core.errors import FlidsError
+from flids_core.priority import run_promptly
 
 Connect = Callable[[], socket.socket]
 Watch = Callable[[bool], Callable[[bytes], None]]
@@ -44,6 +45,7 @@ def _carry(inside: socket.socket, connect: Connect, watch: Watch | None) -> None
 
 
 def _copy(source: socket.socket, sink: socket.socket, show: Callable[[bytes], None] | None) -> None:
+    run_promptly()
     with suppress(OSError):
         while chunk := source.recv(1 << 16):
             sink.sendall(chunk)
