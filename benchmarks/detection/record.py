@@ -2,12 +2,13 @@
 
 sudo .venv/bin/python benchmarks/detection/record.py kept_out FOLDER [NAME...]
 
-The suites of recipes.toml run between two hosts. Those of sites/recipes.toml build a small site.
+The suites of recipes.toml run between two hosts. Those in sites/ build a small site.
 """
 
 import argparse
 import csv
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -22,8 +23,20 @@ from flids.lab.sandbox import UNSHARE, WITH_PARENT
 HERE = Path(__file__).resolve().parent
 SITES = HERE / "sites"
 CLIENT, SERVER = "10.0.0.1 fd00::1", "10.0.0.2 fd00::2"
+SITE_ATTACKER, SITE_SERVERS = "10.0.0.66 fd00::66", "10.0.0.20 10.0.0.53 fd00::20"
+LINK_LOCAL = "fe80::ff:fe00:42"
+CROWD = re.compile(r'attack "\$\(echo lan\{(\d+)\.\.(\d+)')
+SITE_PARTIES = {
+    "arp_spoofing": (f"{SITE_ATTACKER} {LINK_LOCAL}", "10.0.0.20 10.0.0.102 fd00::20"),
+    "mac_flood": ("", ""),
+    "dhcp_starvation": ("", ""),
+    "rogue_ra": (LINK_LOCAL, ""),
+    "tunnel": ("172.16.0.66", "172.16.0.20"),
+}
+"""The attackers and victims of each kind for which they are not the usual ones."""
+HONEST_SCENES = ("outage", "ordinary", "lookalike")
 LONGEST_SECONDS = 40
-AT_ONCE = 3
+AT_ONCE = 4
 
 # Answers to forged sources end at the client. A second client address browses throughout.
 SCRIPT = """
@@ -91,16 +104,21 @@ def record(capture: Path, command: str, is_site: bool) -> bool:
 
 
 def truth(group: str, name: str, command: str, is_site: bool) -> list[str]:
-    """A site's scenes are all honest, and the first line of each describes it."""
+    """The first line of a site's scene describes it."""
     if is_site:
-        return [f"{name}.pcap", "benign", "", "", f"{group}: {command.splitlines()[0][2:]}"]
+        attackers = SITE_ATTACKER
+        if crowd := CROWD.search(command):
+            attackers = " ".join(f"10.0.0.{n}" for n in range(int(crowd[1]), int(crowd[2]) + 1))
+        parties = SITE_PARTIES.get(group, (attackers, SITE_SERVERS))
+        who = ("benign", "", "") if group in HONEST_SCENES else (group, *parties)
+        return [f"{name}.pcap", *who, f"{group}: {command.splitlines()[0][2:]}"]
     attackers = "" if group == "benign" or name.endswith("_forged") else CLIENT
     victims = {"benign": "", "host_sweep": "10.0.1.0/24"}.get(group, SERVER)
     return [f"{name}.pcap", group, attackers, victims, command]
 
 
 def main() -> None:
-    sites = tomllib.loads((SITES / "recipes.toml").read_text())
+    sites = tomllib.loads("".join(file.read_text() for file in sorted(SITES.glob("*.toml"))))
     suites = tomllib.loads((HERE / "recipes.toml").read_text()) | sites
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suite", choices=suites)

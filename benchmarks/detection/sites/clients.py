@@ -8,6 +8,7 @@ import http.client
 import queue
 import random
 import socket
+import ssl
 import sys
 import threading
 import time
@@ -22,6 +23,17 @@ def page(host, proxy=None):
     server = (proxy, 3128) if proxy else (host, 80)
     with contextlib.closing(http.client.HTTPConnection(*server, TIMEOUT_SECONDS)) as connection:
         connection.request("GET", f"http://{host}{path}" if proxy else path)
+        connection.getresponse().read()
+
+
+def secure_page(host):
+    """The scene's certificate is one that its server has signed itself."""
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    tls.check_hostname = False
+    tls.load_verify_locations("shop.crt")
+    connection = http.client.HTTPSConnection(host, timeout=TIMEOUT_SECONDS, context=tls)
+    with contextlib.closing(connection):
+        connection.request("GET", f"/{random.randint(1, 40)}")
         connection.getresponse().read()
 
 
@@ -110,6 +122,7 @@ def publish(connection):
 
 KINDS = {
     "page": page,
+    "secure_page": secure_page,
     "proxied_page": proxied_page,
     "name": name,
     "log": log,

@@ -316,3 +316,85 @@ run_vsftpd() {
     on lan20 vsftpd $PWD/vsftpd.conf &
     await lan20 21
 }
+
+# attack 'HOST...' COMMAND...: the hosts run it together, after some seconds of ordinary use.
+attack() {
+    local host jobs=()
+    for host in $1; do [ -e /run/netns/$host ] || hosts lan ${host#lan}; done
+    [ -n "$recorder" ] || record
+    sleep ${CALM_SECONDS:-7}
+    for host in $1; do
+        on $host timeout -k 1 ${SECONDS_OF_ATTACK:-5} "${@:2}" &
+        jobs+=($!)
+    done
+    wait "${jobs[@]}" || true
+    sleep 1
+}
+
+# shop WORKERS SECONDS [KIND [ADDRESS]]: shop.py behind nginx, and three visitors.
+shop() {
+    hosts lan 20 {101..103}
+    openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=shop \
+        -keyout shop.pem -out shop.crt 2> /dev/null
+    cat > nginx.conf <<END
+daemon off; master_process off; pid nginx.pid; events { worker_connections 2000; }
+http { access_log off; upstream shop { server 127.0.0.1:8000; keepalive 100; }
+    server { listen [::]:80 ipv6only=off; listen 443 ssl http2;
+        ssl_certificate shop.crt; ssl_certificate_key shop.pem; ssl_protocols TLSv1.2 TLSv1.3;
+        location / {
+            proxy_pass http://shop; proxy_http_version 1.1; proxy_set_header Connection ""; } } }
+END
+    mkdir -p /var/lib/nginx
+    on lan20 /usr/bin/python3 "$SITES/shop.py" 8000 $1 $2 &
+    on lan20 nginx -e stderr -p $PWD -c nginx.conf &
+    await lan20 8000; await lan20 80
+    clients "$(echo lan{101..103})" ${3:-page} 4 ${4:-10.0.0.20}
+}
+for n in {1..600}; do echo "pw$((RANDOM ** (1 + n % 3)))"; done > passwords
+
+# Mosquitto, and a sensor that knows its password.
+broker() {
+    hosts lan 20 101
+    mosquitto_passwd -b -c accounts ann sesame
+    printf '%s\n' 'listener 1883' 'user root' 'password_file accounts' 'log_dest none' > broker.conf
+    on lan20 mosquitto -c broker.conf &
+    await lan20 1883
+    every 0.5 heat on lan101 mosquitto_pub -h 10.0.0.20 -u ann -P sesame -t {} -m 21
+}
+
+# name_server [RATE]: Knot at lan53, whose line may be slow, and three clients.
+name_server() {
+    hosts lan 53 {101..103}
+    printf '%s\n' '@ SOA ns admin 1 3600 600 86400 300' '@ NS ns' {ns,\*}' A 10.0.0.53' \
+        > shop.example.zone
+    run_knot lan53 shop.example.
+    [ -z "$1" ] || on lan53 tc qdisc add dev eth0 root tbf rate $1 burst 4k latency 300ms
+    clients "$(echo lan{101..103})" name 6 shop.example
+}
+random_names() { shuf -i 1-999999999 -n 20000 | sed "s/.*/x&.$1.example A/" > names; }
+
+# run_dnsmasq HOST FIRST LAST
+run_dnsmasq() {
+    on $1 dnsmasq -k -C /dev/null --port=0 --no-ping --leasefile-ro --pid-file= \
+        --dhcp-range=10.0.0.$2,10.0.0.$3 &
+    await $1 67
+}
+
+# lease NUMBER...: new hosts ask in turn.
+lease() {
+    local n
+    for n; do hosts lan $n; on lan$n busybox udhcpc -f -q -n -s /bin/true -i eth0; sleep 1; done
+}
+
+# A tunnel from lan66, as 172.16.0.66, to lan20, as 172.16.0.20, through which pages are fetched.
+vxlan() {
+    local n
+    hosts lan 20 66
+    for n in 20 66; do
+        ip -n lan$n link add inner up type vxlan id 7 dstport 4789 remote 10.0.0.$((86 - n))
+        ip -n lan$n address add 172.16.0.$n/24 dev inner
+        on lan$n ethtool -K inner tx off > /dev/null
+    done
+    run_lighttpd lan20
+    clients lan66 page 4 172.16.0.20
+}
