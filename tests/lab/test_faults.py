@@ -1,6 +1,7 @@
 """One real kill of each part of a running site."""
 
 import json
+from contextlib import contextmanager
 
 import pytest
 
@@ -18,10 +19,16 @@ def lab(tmp_path_factory):
         yield running
 
 
-@pytest.fixture
-def controller(lab):
+@contextmanager
+def connected(lab):
     with RunningController(lab.site) as running:
         wait_for(lambda: running.output.count("is connected") == 6)
+        yield running
+
+
+@pytest.fixture(scope="module")
+def controller(lab):
+    with connected(lab) as running:
         yield running
 
 
@@ -45,10 +52,12 @@ def outcomes(controller, source):
     return {alert["outcome"] for alert in alerts if alert["match"]["src_ip"] == source}
 
 
-def test_a_killed_controller_opens_nothing_and_loses_no_alert(lab, controller):
-    lab.run("h1 flids traffic syn-flood h9 --seconds 1")
-    [block] = wait_for(controller.live_blocks)
-    controller.kill()
+def test_a_killed_controller_opens_nothing_and_loses_no_alert(lab):
+    """It comes first, before the controller that the other tests share."""
+    with connected(lab) as first:
+        lab.run("h1 flids traffic syn-flood h9 --seconds 1")
+        [block] = wait_for(first.live_blocks)
+        first.kill()
 
     assert lab.can_fetch("h2", "h9")
     assert not lab.can_fetch("h1", "h9")
