@@ -8,6 +8,11 @@ from types import SimpleNamespace
 
 import pytest
 import tomlkit
+from scapy.contrib.mpls import MPLS
+from scapy.layers.inet import ICMP, IP, TCP
+from scapy.layers.inet6 import ICMPv6ND_NA, ICMPv6ND_NS, IPv6
+from scapy.layers.l2 import Dot1AD, Dot1Q, Ether
+from scapy.layers.ppp import PPP, PPPoE
 
 from benchmarks.harness.programs import wait_for
 from tests.lab.machines import Machine, no_ping_lost
@@ -16,36 +21,13 @@ from tests.pages import blocks, section
 PAGE = "own-network.md"
 OWN_RULE = "priority=100,icmp,nw_src=10.0.0.2,nw_dst=10.0.0.1 actions=drop"
 OFCTL = "ovs-ofctl -O OpenFlow13"
-FLOOD = """
-import socket, sys, time
-from scapy.layers.inet import IP, TCP
-from scapy.layers.l2 import Dot1Q, Ether
-source, port, tag = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
-link = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
-link.bind(("eth0", 0))
-head = Ether(src="02:00:00:00:0f:" + f"{port:02}", dst="ff:ff:ff:ff:ff:ff")
-head = head / Dot1Q(vlan=tag) if tag else head
-for n in range(700):
-    syn = TCP(sport=20000 + n, dport=port, seq=n * 7919)
-    link.send(bytes(head / IP(src=source, dst="10.0.0.99") / syn))
-    time.sleep(0.0003)
-"""
-
-
 SEND = """
 import socket, sys, time
-from scapy.contrib.mpls import MPLS
-from scapy.layers.inet import ICMP, IP, TCP
-from scapy.layers.inet6 import ICMPv6ND_NA, ICMPv6ND_NS, IPv6
-from scapy.layers.l2 import Dot1AD, Dot1Q, Ether
-from scapy.layers.ppp import PPP, PPPoE
-interface, layers, count = sys.argv[1], eval(sys.argv[2]), int(sys.argv[3])
 link = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
-link.bind((interface, 0))
-head = Ether(src="02:00:00:00:0e:01", dst="02:00:00:00:0e:02")
-for frame in [bytes(head / layers(n)) for n in range(count)]:
-    link.send(frame)
-    time.sleep(0.001)
+link.bind((sys.argv[1], 0))
+for line in open("/run/frames"):
+    link.send(bytes.fromhex(line))
+    time.sleep(float(sys.argv[2]))
 """
 
 
@@ -93,7 +75,6 @@ def net():
             controller.run(f"ip link set to{n} up master lan")
             build_switch(switch, n, hosts)
         first.run(f"{OFCTL} add-flow br0 '{OWN_RULE}'")
-        (first.root / "run/flood.py").write_text(FLOOD)
         for switch in (first, second):
             (switch.root / "run/send.py").write_text(SEND)
         yield SimpleNamespace(own=own, controller=controller, first=first, second=second)
@@ -103,28 +84,34 @@ def pings(net, source, target):
     return net.first.succeeds(f"ip netns exec h{source} ping -c 1 -W 0.5 10.0.0.{target}")
 
 
+def send(net, frames, host=1, gap=0.001):
+    """From a host, or else from the far end of the trunk."""
+    machine = net.first if host else net.second
+    (machine.root / "run/frames").write_text("\n".join(bytes(one).hex() for one in frames))
+    start = f"ip netns exec h{host} " * bool(host)
+    machine.run(f"{start}python -S /run/send.py {'eth0' if host else 'trunk'} {gap}")
+
+
 def flood(net, host, port, *, source=None, tag=0):
-    source = source or f"10.0.0.{host}"
-    net.first.run(f"ip netns exec h{host} python /run/flood.py {source} {port} {tag}")
+    head = Ether(src=f"02:00:00:00:0f:{port:02}", dst="ff:ff:ff:ff:ff:ff")
+    head = head / Dot1Q(vlan=tag) if tag else head
+    head /= IP(src=source or f"10.0.0.{host}", dst="10.0.0.99")
+    frames = (head / TCP(sport=20000 + n, dport=port, seq=n * 7919) for n in range(700))
+    send(net, frames, host, gap=0.0008)
 
 
-def arrivals(net, command, sender=None):
-    """How many of the frames of ``SEND`` reach h2 while the command runs."""
+def arrivals(net, packets, host=1):
+    """How many of them reach h2."""
     net.first.run("""(ip netns exec h2 tcpdump -n -q -l --immediate-mode -s 96 -B 8192 -Z root \
             -i eth0 ether src 02:00:00:00:0e:01 > /run/got 2> /run/said & echo $! > /run/dump)
         until grep -qs listening /run/said; do sleep 0.02; done""")
-    (sender or net.first).run(command)
+    head = Ether(src="02:00:00:00:0e:01", dst="02:00:00:00:0e:02")
+    send(net, (head / one for one in packets), host)
     net.first.run("""sleep 0.1; kill $(cat /run/dump)
         until grep -q 'dropped by kernel' /run/said; do sleep 0.02; done""")
     said = net.first.run("cat /run/said; rm /run/said")
     assert "\n0 packets dropped by kernel" in said
     return int(re.search(r"(\d+) packets? captured", said)[1])
-
-
-def send(layers, count, host=1):
-    """The command by which a host, or else the far end of the trunk, sends ``layers`` of ``n``."""
-    start = f"ip netns exec h{host} python /run/send.py eth0"
-    return f"""{start if host else "python /run/send.py trunk"} 'lambda n: {layers}' {count}"""
 
 
 def ask(net, command):
@@ -260,17 +247,18 @@ def test_a_copy_port_that_does_not_forward_leaves_real_packets_whole(net):
 @pytest.mark.parametrize(
     ("family", "layers"),
     [
-        ("nd_solicit", 'IPv6(src="fd00::1", dst="ff02::1:ff00:9") / ICMPv6ND_NS(tgt="fd00::9")'),
-        ("nd_advert", 'IPv6(src="fe80::1", dst="fd00::8") / ICMPv6ND_NA(tgt="fd00::7")'),
+        ("nd_solicit", IPv6(src="fd00::1", dst="ff02::1:ff00:9") / ICMPv6ND_NS(tgt="fd00::9")),
+        ("nd_advert", IPv6(src="fe80::1", dst="fd00::8") / ICMPv6ND_NA(tgt="fd00::7")),
     ],
 )
 def test_a_flood_of_neighbour_discovery_is_stopped(net, family, layers):
-    assert 0 < arrivals(net, send(layers, 800)) < 600
+    assert 0 < arrivals(net, [layers] * 800) < 600
     assert family in [one["match"]["family"] for one in ask(net, "blocks")]
 
 
 def test_a_block_counts_only_the_packets_that_the_victim_did_not_get(net):
-    got = arrivals(net, send('IP(src="10.0.0.30", dst="10.0.0.90") / ICMP(id=n, seq=n)', 1000))
+    head = IP(src="10.0.0.30", dst="10.0.0.90")
+    got = arrivals(net, (head / ICMP(id=n, seq=n) for n in range(1000)))
 
     def counted():
         own = [one for one in ask(net, "blocks --all") if one["match"]["src_ip"] == "10.0.0.30"]
@@ -280,27 +268,27 @@ def test_a_block_counts_only_the_packets_that_the_victim_did_not_get(net):
     wait_for(lambda: counted() == pytest.approx(1000 - got, rel=0.01), 5)
 
 
-def syns(wrapping, number):
-    addresses = f'src="10.0.0.{number}", dst="10.0.1.{number}"'
-    return f"{wrapping} / IP({addresses}) / TCP(sport=20000 + n, seq=n * 7919)"
+def syns(wrapping, number, count):
+    head = wrapping / IP(src=f"10.0.0.{number}", dst=f"10.0.1.{number}")
+    return (head / TCP(sport=20000 + n, seq=n * 7919) for n in range(count))
 
 
 @pytest.mark.parametrize(
     ("number", "vlan_limit", "wrapping", "encapsulation"),
     [
-        (40, 1, "Dot1Q(vlan=0) / Dot1Q(vlan=0)", "vlan"),
-        (41, 1, "Dot1Q(vlan=0) / Dot1AD(vlan=0)", "qinq"),
-        (42, 1, "MPLS()", "mpls"),
-        (43, 1, "Dot1Q(vlan=0) / PPPoE() / PPP()", "pppoe"),
-        (44, 2, "Dot1AD(vlan=5) / Dot1Q(vlan=6)", None),
-        (45, 2, "Dot1Q(vlan=0) / Dot1Q(vlan=0) / Dot1Q(vlan=0)", "vlan"),
+        (40, 1, Dot1Q(vlan=0) / Dot1Q(vlan=0), "vlan"),
+        (41, 1, Dot1Q(vlan=0) / Dot1AD(vlan=0), "qinq"),
+        (42, 1, MPLS(), "mpls"),
+        (43, 1, Dot1Q(vlan=0) / PPPoE() / PPP(), "pppoe"),
+        (44, 2, Dot1AD(vlan=5) / Dot1Q(vlan=6), None),
+        (45, 2, Dot1Q(vlan=0) / Dot1Q(vlan=0) / Dot1Q(vlan=0), "vlan"),
     ],
 )
 def test_an_encapsulated_flood_is_stopped_at_its_own_port(
     net, number, vlan_limit, wrapping, encapsulation
 ):
     net.first.run(f"ovs-vsctl set Open_vSwitch . other_config:vlan-limit={vlan_limit}")
-    assert 0 < arrivals(net, send(syns(wrapping, number), 800)) < 600
+    assert 0 < arrivals(net, syns(wrapping, number, 800)) < 600
     [block] = [one for one in ask(net, "blocks") if one["match"]["src_ip"] == f"10.0.0.{number}"]
     assert (block["match"]["in_port"], block["match"]["encapsulation"]) == (2, encapsulation)
     assert pings(net, 1, 3)
@@ -308,7 +296,7 @@ def test_an_encapsulated_flood_is_stopped_at_its_own_port(
 
 
 def test_a_flood_that_no_rule_can_match_at_an_uplink_is_not_called_blocked(net):
-    assert arrivals(net, send(syns("MPLS()", 50), 2000, host=None), net.second) == 2000
+    assert arrivals(net, syns(MPLS(), 50, 2000), host=None) == 2000
     [alert] = ask(net, "alerts 10.0.0.50")
     assert (alert["outcome"], alert["block_id"]) == ("unmatchable", None)
     assert "inside MPLS" in alert["evidence"]
