@@ -9,6 +9,10 @@ from flids.lab.datapath import Datapath, choose_datapath
 
 LEAST_RATIO = 0.95
 PEER = "the same switch without flids's flows"
+SHARES = {
+    "copied": "The share of those packets that the switch copies",
+    "edge": "The share of a core that the edge uses meanwhile",
+}
 
 
 def measure(datapath: Datapath | None = None) -> Iterator[Row]:
@@ -25,5 +29,5 @@ def measure(datapath: Datapath | None = None) -> Iterator[Row]:
         target, is_met = (f"at least {least}", ratio >= least) if least else ("", None)
         what = f"The same, as the median ratio in {len(own)} pairs of turns"
         yield Row(what, "ratio", ratio, target=target, is_met=is_met)
-        copied = statistics.mean(turn["copied"] for turn in turns[load]["flids"])
-        yield Row("The share of those packets that the switch copies", "%", 100 * copied)
+        for key, what in SHARES.items():
+            yield Row(what, "%", statistics.mean(turn[key] for turn in turns[load]["flids"]))

@@ -14,7 +14,7 @@ from benchmarks.sandbox import make_link
 from flids.lab.ovs import start_ovs
 from flids_core.site.settings import BlockSettings, EdgeSettings, Settings
 
-PAIRS, TCP_SECONDS, SMALL_SECONDS = 5, 2, 0.4
+PAIRS, TCP_SECONDS, SMALL_SECONDS = 9, 2, 0.4
 ABOVE_FLIDS = "priority=65535"
 # With UDP_SEGMENT, one call sends 64 datagrams, so the sender outruns the switch.
 SMALL_PACKETS = f"""
@@ -69,20 +69,22 @@ def small() -> float:
     return (forwarded_and_copied()[0] - before) / SMALL_SECONDS
 
 
-def turn(load: Callable[[], float], name: str) -> dict[str, float]:
+def turn(load: Callable[[], float], name: str, edge: psutil.Process) -> dict[str, float]:
     """One flow above all of flids's makes the switch a bare one."""
     change = f"add-flow br0 {ABOVE_FLIDS},actions=NORMAL" if name == "bare" else None
     shell(f"ovs-ofctl {change or f'--strict del-flows br0 {ABOVE_FLIDS}'}")
     time.sleep(0.05)
+    edge.cpu_percent()
     before, rate, after = forwarded_and_copied(), load(), forwarded_and_copied()
-    return {"rate": rate, "copied": (after[1] - before[1]) / (after[0] - before[0])}
+    copied = 100 * (after[1] - before[1]) / (after[0] - before[0])
+    return {"rate": rate, "copied": copied, "edge": edge.cpu_percent()}
 
 
-def in_turns(load: Callable[[], float]) -> dict[str, list[dict[str, float]]]:
+def in_turns(load: Callable[[], float], edge: psutil.Process) -> dict[str, list[dict[str, float]]]:
     turns: dict[str, list[dict[str, float]]] = {"flids": [], "bare": []}
     for pair in range(PAIRS):
         for name in sorted(turns, reverse=bool(pair % 2)):
-            turns[name].append(turn(load, name))
+            turns[name].append(turn(load, name, edge))
     return turns
 
 
@@ -99,7 +101,8 @@ def main(datapath: str, folder: str) -> None:
             for trainer in wait_for(edge.descendants):
                 trainer.suspend()  # It would be loading TensorFlow throughout.
             shell("ip netns exec h1 ping -c 1 -w 10 10.0.0.2")
-            print(json.dumps({"tcp": in_turns(tcp), "small": in_turns(small)}))
+            process = psutil.Process(edge.process.pid)
+            print(json.dumps({"tcp": in_turns(tcp, process), "small": in_turns(small, process)}))
 
 
 if __name__ == "__main__":

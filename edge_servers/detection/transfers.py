@@ -93,6 +93,8 @@ def _count(row: Record, segment: Record, packet: Record, room: Records) -> int:
     if is_onward:
         end = np.int64(packet.seq) + packet.payload + (packet.flags & p.FIN)
         row.sent_to += _advance(end, row.sent_to)
+        if packet.payload > segment.payload:  # Offloaded segments start small, and grow.
+            segment.payload, segment.length = packet.payload, packet.length
     elif _advance(packet.ack, row.acknowledged_to) > 0:
         row.acknowledged += _advance(packet.ack, row.acknowledged_to)
         row.acknowledged_to, row.acknowledged_at = packet.ack, packet.time
@@ -101,7 +103,7 @@ def _count(row: Record, segment: Record, packet: Record, room: Records) -> int:
 
 @inlined
 def _restore(row: Record, segment: Record, end: int, time: float, room: Records) -> int:
-    """Segments of the usual size up to ``end``, or larger ones if there is no room for those."""
+    """Segments of the largest size seen, up to ``end``. Larger, if there is no room for so many."""
     left, usual = _advance(end, row.sent_to) * row.is_bypassed, np.int64(segment.payload)
     count = min((left + usual - 1) // usual, len(room))
     for number in range(count):

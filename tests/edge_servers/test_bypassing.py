@@ -69,6 +69,12 @@ def test_the_edge_counts_a_bypassed_transfer_as_if_it_had_seen_it(ends):
     assert flows[0] == flows[1]
 
 
+def test_the_stand_ins_are_as_large_as_the_segments_have_grown():
+    data, acks = transfer(1)
+    data["payload"][0], data["length"][0] = 1000, 1052
+    assert len(Switch().play(data, acks)) == len(data) + len(acks)
+
+
 def test_a_word_from_the_receiver_ends_the_bypass_and_bars_the_next():
     switch, (data, acks) = Switch(), transfer(1)
     acks["payload"][700] = 20
