@@ -25,6 +25,8 @@ _ENDING_SECONDS = 1.0
 _BARRED_SECONDS, _MOST_BARRED = 60.0, 4096
 _MOST_RESTORED = 2048
 """In one batch, so that forged acknowledgements cannot keep the edge busy."""
+_LARGEST_SEGMENT = 9000
+"""Offloaded segments are so few that their copies cost less than a change to the cached flows."""
 _HOSTS = ["src_hi", "src_lo", "dst_hi", "dst_lo"]
 
 
@@ -97,7 +99,8 @@ class Bypasses:
     def _is_fit(self, segment: Record, now: float) -> bool:
         """An IPv6 rule on a router's packets would have the switch cache a flow for each source."""
         is_barred = now - self._barred.get(segment[_HOSTS].item(), -np.inf) < _BARRED_SECONDS
-        return not (is_barred or (segment["src_hi"] and segment["is_routed"]))
+        is_offloaded = segment["payload"] > _LARGEST_SEGMENT
+        return not (is_barred or is_offloaded or (segment["src_hi"] and segment["is_routed"]))
 
 
 def _match(segment: Record) -> Match:

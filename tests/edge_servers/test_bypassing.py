@@ -75,6 +75,13 @@ def test_the_stand_ins_are_as_large_as_the_segments_have_grown():
     assert len(Switch().play(data, acks)) == len(data) + len(acks)
 
 
+def test_a_transfer_in_offloaded_segments_is_not_worth_a_bypass():
+    switch, (data, acks) = Switch(), transfer(1)
+    data["payload"] = 60_000
+    switch.play(data, acks)
+    assert not switch.asked
+
+
 def test_a_word_from_the_receiver_ends_the_bypass_and_bars_the_next():
     switch, (data, acks) = Switch(), transfer(1)
     acks["payload"][700] = 20
