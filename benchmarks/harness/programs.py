@@ -170,6 +170,7 @@ class RunningLab(Program):
     def arrivals(self, host, expression, line, folder):
         """When each packet that fits reached or left ``host`` while ``line`` ran, by tcpdump."""
         log = Path(folder) / f"{host}.txt"
+        Path(f"{log}.err").write_text("")  # The shell may not have done so when it is first read.
         self.run(
             f"{host} tcpdump -tt -n -l --immediate-mode -B 16384 -s 96 -Z root -i {host}-eth0"
             f" {shlex.quote(expression)} > {log} 2> {log}.err & echo $! > {log}.pid"

@@ -78,6 +78,7 @@ class TestLab:
         for host in ("h2", "h9"):
             lab.run(f"{host} ethtool -K {host}-eth0 tx on tso on gso on gro on")
         copies = tmp_path / "copies"
+        copies.touch()
         lab.run(
             "s1 tcpdump -n -e -q -c 20 -Z root -i s1-edge 'tcp src port 80 and ip[2:2] > 3000'"
             f" > {copies} 2>&1 &"
@@ -103,7 +104,28 @@ class TestLab:
     test_a_block = staticmethod(
         test_main_job.test_a_syn_flood_is_cut_off_and_others_still_reach_its_victim
     )
-    test_a_limit = staticmethod(test_real_tools.test_a_limit_passes_the_usual_rate_and_lifts_itself)
+
+    def test_a_limit_slows_a_stream_and_lifts_itself(self, site, lab, controller, tmp_path):
+        """The stream comes first: an idle limit might lift before the guest had started it."""
+
+        def limit():
+            [block] = [one for one in controller.api.get("blocks") if one["alert_id"] == alert.id]
+            return block
+
+        lab.run("h17 iperf3 -s -D -p 5301")
+        wait_for(lambda: ":5301" in lab.run("h17 ss -ltn"))
+        stream = "iperf3 -c h17 -p 5301 -u -l 125 -b 2M -t 60"
+        lab.run(f"h8 {stream} > /dev/null 2>&1 & echo $! > {tmp_path}/stream")
+        wait_for(lambda: ":5301" in lab.run("h8 ss -un"))
+        match = {"src_ip": "10.0.0.8", "dest_ip": "10.0.0.17", "ip_proto": 17, "dest_port": 5301}
+        alert = test_real_tools.report(
+            site, "edge3", 1, action="limit", usual=200, in_port=3, **match
+        )
+        wait_for(lambda: limit()["dropped_packets"])
+        _, times = lab.arrivals("h17", "udp dst port 5301", "h8 sleep 2", tmp_path)
+        lab.run(f"h8 kill $(cat {tmp_path}/stream)")
+        assert 200 < len(times) / (times[-1] - times[0]) < 600
+        wait_for(lambda: limit()["state"] == "lifted")
 
     @pytest.mark.parametrize(
         ("host", "line", "kind"),
