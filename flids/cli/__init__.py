@@ -3,6 +3,7 @@
 import atexit
 import gc
 import logging
+import os
 
 import typer
 
@@ -25,6 +26,7 @@ for group in (lab, captures, tables, site, bridges, doctor, watch, operate, revi
 
 def main() -> None:
     own_this_process()
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # It would search every package.
     # Going over the objects of Numba or TensorFlow, as they load and at exit, costs up to seconds.
     gc.set_threshold(OBJECTS_A_COLLECTION)
     atexit.register(gc.freeze)
