@@ -90,6 +90,8 @@ class Link(Jobs):
 
     def poisoned_for(self, victim, address, owner, attack):
         """Seconds from the victim's first wrong entry to its last, or None if it stays wrong."""
+        # Linux would ignore a spoof in the second after the ping, and the rule may stop the next.
+        self.run(victim, "echo 0 > /proc/sys/net/ipv4/neigh/DEV/locktime")
         watch = self.start(victim, "ip -ts monitor neigh")
         assert " 0% packet loss" in self.run(victim, f"ping -c 1 {address}")
         attack()
