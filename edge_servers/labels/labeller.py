@@ -171,4 +171,5 @@ class Labeller:
 def _thinned(windows: Records) -> Records:
     """Each window once, and no more than a verdict keeps. The choice is arbitrary but stable."""
     shuffled = windows["number"].astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    return windows[np.unique(shuffled, return_index=True)[1][:WINDOWS_A_VERDICT]]
+    kept: Records = windows[np.unique(shuffled, return_index=True)[1][:WINDOWS_A_VERDICT]]
+    return kept

@@ -95,7 +95,7 @@ def health_checks(s: Stage) -> Iterator[Talk]:
     talk = Talk(
         s, p.TCP, starts, np.take(ports, targets // len(hosts)), server=hosts[targets % len(hosts)]
     )
-    is_up = s.coins(s.pick(1, 0.8), targets.max() + 1)[targets]
+    is_up = s.coins(s.pick(1, 0.8), int(targets.max()) + 1)[targets]
     talk.client(p.SYN).echo(p.RST | p.ACK, when=~is_up).only(is_up).server(p.SYN | p.ACK)
     if is_half_open:
         yield talk.client(p.RST)

@@ -152,7 +152,7 @@ def _quantiles(
     found = bases[column]
     for bit in reversed(range(32)):
         trials, trial_of = np.unique(found | 1 << bit, return_inverse=True)
-        below = add([np.searchsorted(cells, trials) for cells in ordered])
+        below = add([np.asarray(np.searchsorted(cells, trials)) for cells in ordered])
         found = np.where(below[trial_of] <= position, trials[trial_of], found)
     return [np.unique(found[column == at]).astype(np.uint32) for at in range(len(shares))]
 
