@@ -14,6 +14,8 @@ from flids_core.errors import FlidsError
 from flids_core.processor import check_processor
 from ryu_apps.launcher import framework_name
 
+ROOTS_FOLDERS = ("/usr/local/sbin", "/usr/sbin", "/sbin")
+
 
 def installation_checks() -> Checks:
     return {"packages": _packages, "processor": _processor}
@@ -48,11 +50,14 @@ def _processor() -> str:
 
 
 def _programs() -> str:
+    # A user's PATH often lacks the folders of root's programs.
+    path = os.pathsep.join([*os.get_exec_path(), *(ROOTS_FOLDERS if os.geteuid() else ())])
     missing = {
-        name: package for name, package in sandbox.PACKAGES.items() if not shutil.which(name)
+        name: package
+        for name, package in sandbox.PACKAGES.items()
+        if not shutil.which(name, path=path)
     }
     if missing:
-        # A user's PATH often lacks the folders of root's programs.
         raise (FlidsError if os.geteuid() == 0 else CheckWarning)(
             f"The lab needs {', '.join(missing)} on root's PATH."
             f" Run: sudo apt-get install {' '.join(dict.fromkeys(missing.values()))}"

@@ -89,7 +89,17 @@ def test_a_folder_that_is_not_there_is_refused(tmp_path):
         doctor(tmp_path / "edge9")
 
 
+def test_a_user_is_not_told_to_install_what_is_in_roots_folders(monkeypatch, tmp_path):
+    for name in machine.sandbox.PACKAGES:
+        (tmp_path / name).touch(0o755)
+    monkeypatch.setattr(machine, "ROOTS_FOLDERS", [str(tmp_path)])
+    monkeypatch.setattr(machine.os, "geteuid", lambda: 1000)
+    monkeypatch.setenv("PATH", "/nowhere")
+    assert next(examine(machine.lab_checks())).state == "ok"
+
+
 def test_missing_programs_name_their_packages(monkeypatch, tmp_path):
+    monkeypatch.setattr(machine, "ROOTS_FOLDERS", [])
     monkeypatch.setenv("PATH", str(tmp_path))
     found = {one.check: one.message for one in examine(machine.lab_checks())}
     assert "apt-get install openvswitch-switch mininet" in found["lab programs"]
