@@ -4,7 +4,12 @@ import importlib
 import importlib.util
 import os
 import sys
+import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_IN_REACH: list[object] = []
 
 
 def framework_name() -> str:
@@ -27,7 +32,22 @@ def mend_eventlet(*, is_manager: bool = False) -> None:
     eventlet.wsgi.ALREADY_HANDLED = []
     # A manager patches in two steps, and the second fails to convert the locks that exist by then.
     if (is_manager or "ryu-manager" in sys.argv[0]) and "--enable-debugger" not in sys.argv:
-        eventlet.monkey_patch()
+        with _threading_lock_in_reach():
+            eventlet.monkey_patch()
+
+
+@contextmanager
+def _threading_lock_in_reach() -> Iterator[None]:
+    """Python 3.14 holds it in a tuple of defaults, and eventlet looks in lists but not tuples."""
+    finalizer = getattr(getattr(threading, "_DeleteDummyThreadOnDel", None), "__del__", None)
+    if not finalizer or not finalizer.__defaults__:
+        yield
+        return
+    _IN_REACH[:], finalizer.__defaults__ = finalizer.__defaults__, None
+    try:
+        yield
+    finally:
+        finalizer.__defaults__ = tuple(_IN_REACH)
 
 
 def main() -> None:

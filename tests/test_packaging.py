@@ -39,7 +39,9 @@ def installed(wheel, tmp_path_factory):
     options = ["--quiet", "--no-index", "--no-deps", "--no-compile"]
     subprocess.run([*pip, "install", *options, wheel], check=True)
     [packages] = home.glob("lib/*/site-packages")
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    borrowed = sysconfig.get_path("purelib")
+    (packages / "borrowed.pth").write_text(borrowed)
+    shutil.copy(f"{borrowed}/distutils-precedence.pth", packages)  # For Mininet, from Python 3.12.
     return home / "bin"
 
 
