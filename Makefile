@@ -29,8 +29,8 @@ TEST_PACKAGES := $(BROWSER_PACKAGE) tcpdump curl hping3 nmap slowhttptest iperf3
 	dnsmasq-base busybox
 BENCH_PACKAGES := $(BROWSER_PACKAGE) tcpdump time
 
-# The disk that a goal's set-up takes, in GB.
-DISK := $(if $(filter test test-setup soak bench lint,$(MAKECMDGOALS)),4,2.6)
+# The disk that a goal's set-up takes, in GB, with uv's cache and a fetched Python.
+DISK := $(if $(filter test test-setup soak bench lint,$(MAKECMDGOALS)),4,3)
 ENVIRONMENT := .venv/pyvenv.cfg
 
 .PHONY: setup test-setup venv controller-venv demo test soak bench lint lock
