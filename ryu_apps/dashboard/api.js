@@ -10,21 +10,21 @@ export class Refusal extends Error {
   }
 }
 
-export async function call(method, path, body, secret = localStorage.getItem(SESSION)) {
+export async function call(method, path, body, { secret = localStorage.getItem(SESSION), timeout = ANSWER_MS } = {}) {
   const reply = await fetch(`api/${path}`, {
     method,
     headers: { Authorization: `Bearer ${secret}`, "Content-Type": "application/json" },
     body: JSON.stringify(body),
-    signal: AbortSignal.timeout(ANSWER_MS),
+    signal: AbortSignal.timeout(timeout),
   });
   const content = await reply.json();
   if (!reply.ok) throw new Refusal(content.error, reply.status);
   return content;
 }
 
-export function get(path, query = {}) {
+export function get(path, query = {}, options = {}) {
   const given = Object.entries(query).filter(([, value]) => value != null);
-  return call("GET", `${path}?${new URLSearchParams(given)}`);
+  return call("GET", `${path}?${new URLSearchParams(given)}`, undefined, options);
 }
 
 /** Trades the code in the address for a session, and keeps it out of the browser's history. */
@@ -32,7 +32,7 @@ export async function useLink() {
   const code = location.hash.slice(1);
   if (!code) return;
   history.replaceState(null, "", location.pathname + location.search);
-  localStorage.setItem(SESSION, (await call("POST", "sessions", undefined, code)).token);
+  localStorage.setItem(SESSION, (await call("POST", "sessions", undefined, { secret: code })).token);
 }
 
 export const hasSession = () => localStorage.getItem(SESSION) !== null;

@@ -46,10 +46,10 @@ async function fetchPage(list, path, query) {
 async function fetchSlowly(path, query) {
   if (performance.now() < slow[path]?.until) return;
   const request = slow[path] = { until: performance.now() + SLOW_MS[path] };
-  const answered = get(path, query).then((answer) => {
+  const answered = get(path, query, { timeout: SLOW_MS.review }).then((answer) => {
     if (slow[path] === request) slowAnswers[path] = answer;
   }, (error) => {
-    if (error.name !== "TimeoutError") request.until = 0;
+    request.until = 0;
     throw error;
   });
   await Promise.race([answered, sleep(PATIENCE_MS)]);
