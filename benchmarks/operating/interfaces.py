@@ -34,7 +34,10 @@ UNTIL_DRAWN = """async ([act, watched]) => {
     const part = document.querySelector(watched), before = part.innerHTML;
     const start = performance.now();
     new Function(act)();
-    do await new Promise(requestAnimationFrame); while (part.innerHTML === before);
+    do {
+        if (performance.now() - start > 30000) throw new Error(`${watched} did not change`);
+        await new Promise(requestAnimationFrame);
+    } while (part.innerHTML === before);
     return (performance.now() - start) / 1000;
 }"""
 PRESS = "document.querySelector('#{0} [data-action={1}]').click()"
@@ -154,7 +157,7 @@ def views(running: RunningSite, repeats: int, steps: Collection[str] = STEPS) ->
         page.goto(f"{running.controller.api.url}/#{code}")
         page.wait_for_selector("#alerts tr")
         for _ in range(repeats):
-            page.reload(wait_until="commit")
+            page.goto(f"{running.controller.api.url}/", wait_until="commit")
             drawn = "() => document.querySelector('#alerts tr') && performance.now() / 1000"
             watch.times["opening it"].append(page.wait_for_function(drawn).json_value())
             drawn = drawn.replace("#alerts", "#review")
