@@ -103,7 +103,7 @@ def test_a_test_file_that_is_sampled_is_called_a_sample(files, monkeypatch, one_
     assert (curve.test, curve.rows) == ("a sample of <b>test.csv", 50)
 
 
-def test_names_of_files_and_columns_cannot_steer_the_terminal(tmp_path, capsys, one_method):
+def test_names_of_files_and_columns_cannot_steer_the_terminal(tmp_path, capsys):
     path = tmp_path / "\x1b[2J.csv"
     write(path, 0)
     path.write_text(path.read_text().replace("rate", "rate\x1b[3J") + "1,many,1,dns,dos\n")
@@ -115,7 +115,7 @@ def test_names_of_files_and_columns_cannot_steer_the_terminal(tmp_path, capsys, 
 
 
 def test_the_reports_command_has_every_setting_and_takes_no_file_for_an_option(
-    tmp_path, monkeypatch, one_method
+    tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
     options = {"label": "verdict", "ignore": ["gap"], "labels": [6, 2], "draws": 1}
