@@ -30,10 +30,10 @@ TEST_PACKAGES := $(BROWSER_PACKAGE) tcpdump curl hping3 nmap slowhttptest iperf3
 BENCH_PACKAGES := $(BROWSER_PACKAGE) tcpdump time
 
 # The disk that a goal's set-up takes, in GB, with uv's cache and a fetched Python.
-DISK := $(if $(filter test test-setup soak bench lint,$(MAKECMDGOALS)),4,3)
+DISK := $(if $(filter test test-setup soak deployments bench lint,$(MAKECMDGOALS)),4,3)
 ENVIRONMENT := .venv/pyvenv.cfg
 
-.PHONY: setup test-setup venv controller-venv demo test soak bench lint lock
+.PHONY: setup test-setup venv controller-venv demo test soak deployments bench lint lock
 .PHONY: machine kernels lab-packages test-packages bench-packages
 
 # For the tests of the kernel datapath. They skip on other systems.
@@ -70,7 +70,12 @@ else
 endif
 
 soak: test-setup
-	$(PYTEST) -m soak -s
+	$(PYTEST) -m 'soak and not deployment' -s
+
+# The systemd units and the images, in a guest that reboots.
+deployments: test-setup
+	@$(call install_packages,debootstrap debian-archive-keyring buildah e2fsprogs)
+	$(PYTEST) -m deployment -v tests/guest
 
 # PARTS names the parts to run, and DATA the folder of public tables.
 bench: setup bench-packages .venv/.dev-installed

@@ -24,12 +24,33 @@ services:
     <<: *party
     profiles: [edge]
     build: {context: .., dockerfile: docker/edge.Dockerfile}
+    depends_on: [restore]
     cap_add: [NET_RAW]
     command: [/var/lib/flids/edge, "${INTERFACE:-flids0}"]
     volumes:
       - type: bind
         source: ${FLIDS_HOME:-/var/lib/flids}/edges/${EDGE:-edge1}
         target: /var/lib/flids/edge
+        bind: {create_host_path: false}
+
+  # When Open vSwitch starts, an attached bridge has no flows and its copy port is down.
+  restore:
+    <<: *party
+    profiles: [edge]
+    build: {context: .., dockerfile: docker/edge.Dockerfile}
+    cap_add: [NET_ADMIN]
+    # ovs-appctl finds Open vSwitch by its process id.
+    pid: host
+    entrypoint: [flids]
+    command: [restore]
+    environment:
+      FLIDS_HOME: ${FLIDS_HOME:-/var/lib/flids}
+    volumes:
+      - /run/openvswitch:/run/openvswitch
+      # At the same path, because flids attach tells Open vSwitch where the certificate is.
+      - type: bind
+        source: ${FLIDS_HOME:-/var/lib/flids}
+        target: ${FLIDS_HOME:-/var/lib/flids}
         bind: {create_host_path: false}
 
   lab:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -88,9 +89,8 @@ def test_every_public_name_works_beside_a_users_files_of_likely_names(installed,
 @pytest.mark.parametrize("image", ["controller", "edge", "lab"])
 def test_an_image_installs_with_a_target_that_the_tests_set_up_runs(image):
     steps = (ROOT / "docker" / f"{image}.Dockerfile").read_text().partition("COPY . .")[2]
-    [(*_, program, target)] = (
-        line.split() for line in steps.splitlines() if line.startswith("RUN")
-    )
+    targets = re.findall(r"^RUN .*\bmake ([\w-]+)", steps, flags=re.M)
     rehearsal = ["make", "--dry-run", "--always-make", "--debug=basic", "test"]
-    assert program == "make"
-    assert f"target '{target}'" in subprocess.check_output(rehearsal, cwd=ROOT, text=True)
+    rehearsed = subprocess.check_output(rehearsal, cwd=ROOT, text=True)
+    assert len(targets) == steps.count("\nRUN") > 0
+    assert all(f"target '{target}'" in rehearsed for target in targets)
