@@ -20,8 +20,8 @@ from edge_servers.kernels import Bytes, Records
 from flids_core.errors import FlidsError
 
 _GZIP = b"\x1f"  # a pipe may show only one byte, and no capture starts with this one
-_CHUNK = 1 << 20
-_BATCH = 1 << 14
+_CHUNK = 1 << 22
+_BATCH = 1 << 16
 _MOST_INTERFACES = 4096
 _PIPE_WAIT_SECONDS = 0.25
 STANDARD_INPUT = Path("-")

@@ -81,11 +81,11 @@ def test_a_record_of_absurd_length_ends_the_reading(path):
 def test_a_long_capture_comes_in_batches_and_reports_its_progress(path):
     WRITERS["pcap"](path)
     content = path.read_bytes()
-    path.write_bytes(content[:24] + content[24:] * 5000)
+    path.write_bytes(content[:24] + content[24:] * 20_000)
     shares = []
     batches = list(read_capture(path, shares.append))
-    assert np.concatenate(batches)["dst_port"].tolist() == list(range(1, 21)) * 5000
-    assert max(map(len, batches)) < 20_000
+    assert np.concatenate(batches)["dst_port"].tolist() == list(range(1, 21)) * 20_000
+    assert max(map(len, batches)) < 80_000
     assert shares == sorted(shares)
     assert shares[0] < shares[-1] == 1
 
