@@ -29,8 +29,11 @@ TEST_PACKAGES := $(BROWSER_PACKAGE) tcpdump curl hping3 nmap slowhttptest iperf3
 	dnsmasq-base busybox
 BENCH_PACKAGES := $(BROWSER_PACKAGE) tcpdump time
 
-# The disk that a goal's set-up takes, in GB, with uv's cache and a fetched Python.
-DISK := $(if $(filter test test-setup soak deployments bench lint,$(MAKECMDGOALS)),4,3)
+# The GB of disk that each step still to come takes, with uv's cache and a fetched Python.
+DISK := $(if $(wildcard .venv/.installed),,3)
+ifneq ($(filter test test-setup soak deployments bench lint,$(MAKECMDGOALS)),)
+DISK += $(if $(wildcard .venv/.dev-installed),,1)
+endif
 ENVIRONMENT := .venv/pyvenv.cfg
 
 .PHONY: setup test-setup venv controller-venv demo test soak deployments bench lint lock

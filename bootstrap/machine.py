@@ -1,4 +1,4 @@
-"""Stops set-up on a machine that cannot hold or run flids. The argument is the GB that it takes."""
+"""Stops set-up on a machine that cannot hold or run flids. The arguments are its steps' GB."""
 
 import shutil
 import sys
@@ -9,10 +9,7 @@ from flids_core.processor import check_processor
 
 
 def check_disk(checkout: Path, needed: float) -> None:
-    """What an earlier set-up has installed need not be found again."""
     free = shutil.disk_usage(checkout).free
-    if free < needed:
-        needed -= sum(path.lstat().st_size for path in checkout.glob(".venv/**/*"))
     if free < needed:
         raise FlidsError(
             f"Set-up needs {needed / 1e9:.1f} GB of disk in {checkout},"
@@ -23,4 +20,4 @@ def check_disk(checkout: Path, needed: float) -> None:
 if __name__ == "__main__":
     with one_line_errors():
         check_processor()
-        check_disk(Path.cwd(), float(sys.argv[1]) * 1e9)
+        check_disk(Path.cwd(), sum(map(float, sys.argv[1:])) * 1e9)

@@ -2,6 +2,8 @@
 
 import ast
 import os
+import re
+import subprocess
 import sys
 from importlib import metadata
 from pathlib import Path
@@ -63,14 +65,26 @@ def test_naming_the_python_that_a_venv_has_keeps_it(made):
     assert made == []
 
 
-def test_too_little_disk_is_refused_and_what_is_installed_counts(tmp_path, monkeypatch):
+def test_too_little_disk_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(machine.shutil, "disk_usage", lambda _: SimpleNamespace(free=10**9))
-    with pytest.raises(FlidsError, match=r"needs 2\.6 GB of disk in .*, and 1\.0 GB are free"):
-        machine.check_disk(tmp_path, 2.6e9)
-    (tmp_path / ".venv").mkdir()
-    with (tmp_path / ".venv" / "sparse").open("wb") as file:
-        file.truncate(2 * 10**9)
-    machine.check_disk(tmp_path, 2.6e9)
+    machine.check_disk(tmp_path, 1e9)
+    with pytest.raises(FlidsError, match=r"needs 3\.0 GB of disk in .*, and 1\.0 GB are free"):
+        machine.check_disk(tmp_path, 3e9)
+
+
+@pytest.mark.parametrize(
+    ("goal", "is_set_up", "needed"),
+    [("demo", False, 3), ("demo", True, 0), ("lint", False, 4), ("lint", True, 1)],
+)
+def test_only_what_is_not_yet_installed_needs_disk(tmp_path, goal, is_set_up, needed):
+    for name in ("Makefile", "setup.py", "requirements"):
+        (tmp_path / name).symlink_to(ROOT / name)
+    if is_set_up:
+        (tmp_path / ".venv").mkdir()
+        (tmp_path / ".venv" / ".installed").touch()
+    steps = subprocess.check_output(["make", "--dry-run", goal], cwd=tmp_path, text=True)
+    [sizes] = re.findall(r"bootstrap\.machine(.*)", steps)
+    assert sum(map(int, sizes.split())) == needed
 
 
 def test_the_first_steps_are_written_for_python_3_8():
