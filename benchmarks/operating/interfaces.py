@@ -35,7 +35,8 @@ UNTIL_DRAWN = """async ([act, watched]) => {
     const start = performance.now();
     new Function(act)();
     do {
-        if (performance.now() - start > 30000) throw new Error(`${watched} did not change`);
+        const said = document.querySelector('#notice').innerText;
+        if (performance.now() - start > 9000) throw new Error(`${watched} did not change. ${said}`);
         await new Promise(requestAnimationFrame);
     } while (part.innerHTML === before);
     return (performance.now() - start) / 1000;

@@ -27,7 +27,8 @@ const view = {
 };
 let asked = 0;
 let drawn = { number: 0, site: null, at: 0 };
-let slow = {};
+let freshUntil = {};
+const underWay = new Set();
 const slowAnswers = { review: null, trends: { traffic: [], rounds: [] } };
 let noticeTimer;
 
@@ -44,14 +45,13 @@ async function fetchPage(list, path, query) {
 
 /** The page waits only a moment. It shows the last answer until this one has come. */
 async function fetchSlowly(path, query) {
-  if (performance.now() < slow[path]?.until) return;
-  const request = slow[path] = { until: performance.now() + SLOW_MS[path] };
+  if (underWay.has(path) || performance.now() < freshUntil[path]) return;
+  const known = freshUntil;
+  underWay.add(path);
   const answered = get(path, query, { timeout: SLOW_MS.review }).then((answer) => {
-    if (slow[path] === request) slowAnswers[path] = answer;
-  }, (error) => {
-    request.until = 0;
-    throw error;
-  });
+    slowAnswers[path] = answer;
+    known[path] = performance.now() + SLOW_MS[path];
+  }).finally(() => underWay.delete(path));
   await Promise.race([answered, sleep(PATIENCE_MS)]);
 }
 
@@ -135,7 +135,7 @@ async function perform(control, name, subject) {
   try {
     const [words, undo] = [await actions[name](subject, view)].flat();
     if (TURNS_PAGES.has(name)) release();
-    if (words || name === "reviewDays") slow = {};
+    if (words || name === "reviewDays") freshUntil = {};
     if (words) tell(words, null, undo);
     return Boolean(words);
   } catch (error) {
