@@ -68,7 +68,7 @@ test: test-setup
 ifdef PYTEST_ARGS
 	$(PYTEST) $(PYTEST_ARGS)
 else
-	$(PYTEST) -m 'not lab and not soak' --numprocesses 2 --dist loadfile
+	$(PYTEST) -m 'not lab and not soak' --numprocesses 2 --dist loadfile --no-loadscope-reorder
 	$(PYTEST) -m 'lab and not soak'
 endif
 

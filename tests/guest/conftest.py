@@ -8,6 +8,11 @@ from tests.guest.images import build_base
 from tests.guest.uml import KERNEL
 
 
+def pytest_collection_modifyitems(items):
+    """The guest takes minutes, so it starts first and the other core takes the rest meanwhile."""
+    items.sort(key=lambda item: not item.get_closest_marker("guest"))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _kernel():
     if os.geteuid() != 0 or not KERNEL.exists():
