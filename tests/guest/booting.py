@@ -53,13 +53,9 @@ class BootedGuest(Machine):
     def processes_lost(self):
         """Each run of a process's pages is a mapping on this machine, which limits their number.
 
-        With a vm.max_map_count of 65530, a trainer comes close, and the guest may have to kill it.
+        With a vm.max_map_count of 65530, a trainer seldom fits, and the guest then kills it.
         """
         return self.result("dmesg").count("UML ran out of memory on the host side")
-
-    def compact_memory(self):
-        """The runs of pages are then longer."""
-        self.run("echo 1 > /proc/sys/vm/compact_memory")
 
     def reboot(self):
         start, boot = len(self.output), self.result("cat /proc/sys/kernel/random/boot_id")
