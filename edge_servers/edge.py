@@ -10,7 +10,6 @@ from pathlib import Path
 
 from edge_servers.bypassing import Bypasses
 from edge_servers.capture.ring import Ring
-from edge_servers.compiler_pages import release_compiler
 from edge_servers.detection.detector import Detector
 from edge_servers.detection.model import WindowScorer
 from edge_servers.detection.pipeline import Pipeline
@@ -67,7 +66,6 @@ class Edge:
     def run(self) -> None:
         self._take_new_model()
         self._watch(0)  # This loads the kernels, or compiles them.
-        release_compiler()
         gc.freeze()
         self._reporter.start()
         run_promptly()
