@@ -132,7 +132,7 @@ def on_client_packet(seen: Record, packet: Record, flow: Record, state: Record, 
         _count_stateless(seen, packet)
         seen.events = _STATELESS_PACKET
         seen.unanswered, seen.rejected = not state.answered, state.refused
-        is_same_datagram = _is_later_fragment(packet)
+        is_same_datagram = is_later_fragment(packet)
         seen.out_of_turn = state.client_spoke_last and not (is_same_datagram and state.counting)
         if not is_same_datagram:
             state.counting = _counts_up(seq_step, ack_step) or _is_transport_stream(packet)
@@ -214,7 +214,7 @@ def _is_transport_stream(packet: Record) -> bool:
 
 
 @inlined
-def _is_later_fragment(packet: Record) -> bool:
+def is_later_fragment(packet: Record) -> bool:
     """It has no counter of its own, and goes by that of its datagram's first."""
     return bool(packet.proto != p.TCP and packet.fragment and _counters(packet) == (0, 0))
 
@@ -247,7 +247,7 @@ def _is_server_fin(packet: Record) -> bool:
 
 @inlined
 def _remember(state: Record, packet: Record) -> None:
-    if not _is_later_fragment(packet):
+    if not is_later_fragment(packet):
         state.first_counter, state.second_counter = _counters(packet)
     state.payload, state.client_spoke_last = packet.payload, True
 

@@ -380,6 +380,9 @@ def _credit(
         if seen.stateless:
             seen.same_size, talker.last_length = packet.length == talker.last_length, packet.length
             is_copy = packet.digest != 0 and packet.digest == talker.last_digest
+            if flow_state.is_later_fragment(packet):  # It has its own datagram's digest.
+                is_copy &= talker.was_copy
+            talker.was_copy = is_copy
             # A relay sends one payload to many hosts, but not to the same host twice.
             is_copy = has_copy if is_subnet else is_copy
             has_copy |= is_copy and view != SOURCE

@@ -42,6 +42,7 @@ TALKER = np.dtype(
         ("is_subnet", "?"),  # its victim is a subnet, of which ``dst`` is the latest host
         ("is_inner", "?"),  # its traffic is inside a tunnel
         ("is_routed", "?"),
+        ("was_copy", "?"),  # its latest datagram had the payload of the one before
         ("depth", "u1"),  # how many ended steps are in the window
         ("view", "u1"),
         ("crowded", "?"),  # one of many sources of a labelled attack

@@ -304,6 +304,14 @@ def test_one_side_of_a_tunnel_is_not_one_payload_over_and_over():
     assert blocks(judge(SUSPECTS_ALL, addressed([tunnelled(0) for _ in range(200)])))
 
 
+@pytest.mark.parametrize("is_repeated", [False, True])
+def test_the_fragments_of_one_datagram_are_not_one_payload_over_and_over(is_repeated):
+    datagram, is_first = np.arange(3000) // 10 * (not is_repeated), np.arange(3000) % 10 == 0
+    words = np.random.default_rng(0).integers(1, 1 << 32, 300)[datagram]
+    pieces = stream(3000, 1000, fragment=True, digest=words, first_word=words * is_first, **FEED)
+    assert bool(blocks(judge(SUSPECTS_ALL, pieces))) == is_repeated
+
+
 @pytest.mark.parametrize(("starts_http", "is_blocked"), [(False, False), (True, True)])
 def test_small_messages_without_answers_are_proof_only_in_http(starts_http, is_blocked):
     opened = steady(1, 100, dst_port=2003, served=False, starts_http=starts_http)
