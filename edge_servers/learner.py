@@ -103,7 +103,8 @@ class EdgeLearner:
             for weights in (candidate, current, self._setup.start.weights)
         ]
         tolerance = PRIVATE_TOLERANCE if self._setup.site.rounds.privacy else TOLERANCE
-        return errors[0] <= min(errors[1:]) + tolerance
+        # A model from an earlier release can be far behind this starter, and must catch up.
+        return errors[0] <= min(errors[1:]) + tolerance or errors[0] < errors[1]
 
     def adopt(self, weights: Floats, round: int, /) -> None:
         start = self._setup.start
