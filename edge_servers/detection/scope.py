@@ -35,15 +35,17 @@ def bears_victim(talker: Record, counts: Floats) -> bool:
 
 
 def is_brief_scan(talker: Record, counts: Floats) -> bool:
-    """A dozen TCP ports that it never tried before, with no use made of any.
+    """A dozen ports that it never tried before, with no use made of any.
 
     The net waits for more, which a scan of a few chosen ports never sends, so doubt is enough.
     """
-    if talker["proto"] != p.TCP or talker["view"] != PAIR:
+    if talker["proto"] not in (p.TCP, p.UDP) or talker["view"] != PAIR:
         return False
     seen = Evidence(talker, counts)
     total = seen.whole_window
     tried = min(total["distinct"], total["novel"], total["failed"] + total["unused"])
+    if seen.proto == p.UDP:  # Calls and games try a peer's ports too, but have something to say.
+        tried = min(tried, total["crafted"])
     is_scan = seen.kind.name == AttackKind.PORT_SCAN and tried >= _BRIEF_SCAN
     return is_scan and not (total["exchanges"] or total["expired"])
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from edge_servers.capture.packet import ATTACK, UNLABELLED
 from edge_servers.detection.counts import COLUMN
-from edge_servers.detection.features import FEATURES
+from edge_servers.detection.features import RETIRED
 from edge_servers.detection.model import new_architecture
 from edge_servers.detection.pipeline import Pipeline, Windows
 from edge_servers.labels.onset import Onset, label_windows
@@ -16,7 +16,7 @@ from flids.simulation import scenes
 from flids.simulation.stage import Array
 from flids_core.learning.model_file import Model
 
-_SCENES, _STEPS, _EXTENDING_SCENES = 90_000, 26_000, 20_000
+_SCENES, _STEPS, _EXTENDING_SCENES = 90_000, 20_000, 20_000
 _ATTACK_SHARE = 0.4
 _SCENE_GAP = 2000.0
 _ROWS_A_SCENE = 10
@@ -31,7 +31,7 @@ def build(
     progress("Simulating traffic", 0)
     data = join(simulated_examples(_SCENES, seed))
     progress("Training", 0.5)
-    return fit(architecture, data, steps=_STEPS, seed=seed)
+    return fit(architecture, data, steps=_STEPS, seed=seed, ignored=() if net else RETIRED)
 
 
 def extended(model: Model, seed: int) -> Model:
@@ -69,7 +69,7 @@ def scene_labels(behaviour: scenes.Behaviour, windows: Windows) -> Array:
     if behaviour in scenes.OUTAGES:
         # Retries that the tables do not excuse are like a flood, and must not teach it as honest.
         is_failing = 2 * latest[:, COLUMN["failed"]] > latest[:, COLUMN["opened"]]
-        label[is_failing & (windows.x[:, -1, FEATURES.index("is_outage")] == 0)] = UNLABELLED
+        label[is_failing & (latest[:, COLUMN["usual_packets"]] == 0)] = UNLABELLED
     for level in behaviour.needs:
         label[(label == ATTACK) & (latest[:, COLUMN[level]] == 0)] = UNLABELLED
     return label

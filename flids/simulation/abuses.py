@@ -1,6 +1,7 @@
 """Attacks inside whole connections: slow HTTP and password guessing."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -37,17 +38,19 @@ def _logins(s: Stage, n: int, seconds: float, port: int) -> Talk:
 
 def password_guessing(s: Stage) -> Iterator[Talk]:
     """The server refuses in clear text, or pauses before it refuses."""
-    style = s.pick("clear", "clear", "web", "encrypted", "encrypted")
+    style = s.pick("clear", "clear", "web", "web", "encrypted", "encrypted")
     tries = s.pick(1, 1, 3, 6, 1 if style == "encrypted" else 30)
     n = s.count(30 / tries + 1, s.budget / 15 / tries)
+    s = replace(s, round_trip=s.pick(s.round_trip, s.between(2e-5, 3e-3)))
     pause = s.between(1.05, 5) if style == "encrypted" or s.chance(0.3) else s.between(1e-4, 0.3)
     port = {"web": s.service(), "clear": s.pick(s.service(), 21, 21, 25, 110)}.get(style)
     talk = _logins(s, n, pause * tries, port or s.pick(*LOGIN_PORTS))
     talk.server(DATA, s.count(15, 120), s.between(1e-4, 1), style != "web" and s.chance(0.9))
     for _ in range(s.count(1, 5) if style == "encrypted" else 0):
         talk.ask(s.count(16, 700), s.count(40, 1100))
-    name, secret = s.sizes(8, 60, n), s.sizes(10, 250, n)
-    refusal, is_named = s.count(20, 700 if style == "web" else 90), style != "web" and s.chance(0.6)
+    name, secret = s.sizes(8, 60, n), s.sizes(10, 900 if style == "web" else 250, n)
+    refusal = s.count(100, 12_000) if style == "web" else s.count(20, 90)
+    is_named = style != "web" and s.chance(0.6)
     for _ in range(tries):
         talk.ask(name, 34, when=is_named)
         talk.ask(secret, refusal, delay=pause, mark=DENIAL * (style != "encrypted"))

@@ -10,7 +10,7 @@ from edge_servers.capture import packet as p
 from flids.simulation.honest_datagrams import ESP, GRE
 from flids.simulation.honest_tcp import LOGIN_PORTS
 from flids.simulation.stage import Array, Stage
-from flids.simulation.talk import DATA, FRAGMENT, Talk
+from flids.simulation.talk import DATA, DNS_ANSWER, FRAGMENT, Talk
 
 _FASTEST = 1e6
 XMAS = p.FIN | p.PSH | p.URG
@@ -33,15 +33,18 @@ def _flood(
 ) -> Talk:
     n = s.count(150, s.budget)
     rate = s.pick(s.between(slowest, _FASTEST), s.between(slowest, max(slowest * 5, 5000)))
-    if s.chance(0.12):  # a few hundred packets with one timestamp, or nearly
-        n, rate = s.count(150, 1000), s.between(5e4, 1e8)
+    if s.chance(0.2):  # a few hundred packets with one timestamp, or nearly
+        n, rate = s.count(150, 1000), s.between(5e4, 1e9)
     if crowd:
         pool = s.pick(s.hosts, s.hosts, s.neighbours)(s.pick(n, n, s.count(40, 2000)))
         options["client"] = s.pick(np.resize(pool, n), s.among(pool, n))
+    options.setdefault("crafted", s.chance(0.7))
     options.setdefault("src_port", s.crafted(n, may_be_fixed=not spread))
     wild = s.random.integers(1, 65536, n)
     ports = [wild] if any_port else [*[s.service()] * 5, s.pick(*LOGIN_PORTS), wild]
     options.setdefault("dst_port", s.pick(*ports))
+    is_one_flow = not crowd and all(np.ptp(options[end]) == 0 for end in ("src_port", "dst_port"))
+    options["crafted"] |= is_one_flow  # Otherwise it is a stream: see ``outages.silent_stream``.
     return Talk(s, proto, s.arrivals(n, rate), **options)
 
 
@@ -82,20 +85,23 @@ def fin_flood(s: Stage) -> Iterator[Talk]:
     """Like a server closing connections, but for their number."""
     n, s = s.count(3000, 20_000), replace(s, handmade=False)
     starts, ports = s.arrivals(n, s.between(1000, _FASTEST)), s.random.integers(1024, 65536, n)
-    talk = Talk(s, p.TCP, starts, ports, s.pick(80, 443, s.count(1, 1023))).client(p.FIN | p.ACK)
-    yield talk.echo(p.RST, when=s.chance(0.6))
+    talk = Talk(s, p.TCP, starts, ports, s.pick(80, 443, s.count(1, 1023)), crafted=True)
+    yield talk.client(p.FIN | p.ACK).echo(p.RST, when=s.chance(0.6))
 
 
 def flat_out_tcp_flood(s: Stage) -> Iterator[Talk]:
     """Thousands of segments in a step, and often resets, of which a victim sends a few itself."""
     n = s.count(2500, 20_000)
     starts = s.arrivals(n, s.between(20_000, _FASTEST))
-    talk = Talk(s, p.TCP, starts, s.service(), s.crafted(n, may_be_fixed=False))
+    talk = Talk(
+        s, p.TCP, starts, s.service(), s.crafted(n, may_be_fixed=False), crafted=s.chance(0.8)
+    )
     yield talk.client(s.pick(p.RST, p.RST | p.ACK, s.pick(*_FLOOD_FLAGS)))
 
 
 def data_flood(s: Stage) -> Iterator[Talk]:
     """Segments of data outside any connection."""
+    s = replace(s, handmade=s.chance(0.4))
     talk = _flood(s, p.TCP, 400, crowd=False)
     talk.client(s.pick(p.ACK, DATA), s.sizes(16, 1460, talk.count))
     yield talk.echo(p.RST, when=s.chance(0.6))
@@ -121,24 +127,25 @@ def small_udp_flood(s: Stage) -> Iterator[Talk]:
 
 
 def fragment_flood(s: Stage) -> Iterator[Talk]:
-    """Datagrams too large for the link, each a train of full fragments and a last one."""
+    """Datagrams too large for the link, sent in fragments."""
     talk = _flood(s, p.UDP, 250, crowd=False, src_port=s.count(1024, 65535), dst_port=s.service())
-    train = [1472, *[1480] * (s.count(2, 44) - 2), s.count(8, 1480)]
-    yield talk.client(0, np.resize(train, talk.count), mark=FRAGMENT)
+    yield talk.client(0, s.fragments(talk.count), mark=FRAGMENT)
 
 
 def spray(s: Stage) -> Iterator[Talk]:
     """Large datagrams from one port, which is often a library's default, to any other."""
     src_port = s.pick(53, 53, s.count(1024, 65535))
     talk = _flood(s, p.UDP, 150, crowd=False, src_port=src_port, any_port=True)
-    yield talk.client(0, s.count(300, 1472)).error(rationed(s, talk.count))
+    mark = DNS_ANSWER * (src_port == 53 and s.chance(0.4))
+    yield talk.client(0, s.count(300, 1472), mark=mark).error(rationed(s, talk.count))
 
 
 def repeated_packet(s: Stage) -> Iterator[Talk]:
     """A script's loop around one packet, which nothing answers."""
     n, is_udp = s.count(250, 1500), s.chance(0.6)
-    starts = s.arrivals(n, s.between(400, 50_000))
-    talk = Talk(s, p.UDP if is_udp else p.TCP, starts, s.service(), s.pick(53, 20, 12345))
+    starts = s.arrivals(n, s.between(400, s.pick(50_000, 1e8)))
+    ports = s.service(), s.pick(53, 20, 12345)
+    talk = Talk(s, p.UDP if is_udp else p.TCP, starts, *ports, crafted=True)
     if is_udp:
         yield talk.client(0, s.count(200, 1472))
     else:
@@ -148,8 +155,9 @@ def repeated_packet(s: Stage) -> Iterator[Talk]:
 def icmp_flood(s: Stage, crowd: bool = False, answered: float = 0) -> Iterator[Talk]:
     answered = s.pick(0, 1) if crowd else answered
     size, is_numbered = s.pick(0, 0, s.count(1, 1472), s.count(100, 1472), 56), s.chance(0.3)
-    slowest = (1500 if is_numbered else 700) if answered else (700 if is_numbered else 80)
-    if is_numbered and 35 < size < 90:  # it would be a ping, if it waited for each answer
+    is_like_ping = 24 < size < 90
+    slowest = (1800 if is_like_ping else 700) if answered else (800 if is_like_ping else 80)
+    if is_like_ping:  # it would be a ping, if it waited for each answer
         s = replace(s, round_trip=max(s.round_trip, 1.5e-3), tap=0)
     identity: dict[str, Any] = {} if s.chance(0.25) else {"src_port": s.pick(0, 4242)}
     talk = _flood(s, p.ICMP, slowest, crowd=crowd, numbered=is_numbered, **identity)
@@ -178,7 +186,7 @@ def amplification(s: Stage) -> Iterator[Talk]:
 def reflection(s: Stage) -> Iterator[Talk]:
     proto = s.pick(p.UDP, p.UDP, p.UDP, p.TCP)
     services = (80, 443, 22) if proto == p.TCP else (*_AMPLIFIERS, s.count(1024, 65535))
-    talk = _flood(s, proto, 80, crowd=True, src_port=s.pick(*services))
+    talk = _flood(s, proto, 80, crowd=True, src_port=s.pick(*services), crafted=s.chance(0.3))
     n, repeats = talk.count, s.pick(1, 1, s.count(2, 6))
     waits = s.spread(1e-5, s.pick(1e-4, 1), (1, repeats))
     if proto == p.TCP:

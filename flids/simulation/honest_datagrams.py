@@ -8,18 +8,26 @@ import numpy as np
 from edge_servers.capture import packet as p
 from flids.simulation.honest_tcp import crowd_arrivals
 from flids.simulation.stage import MULTICAST, Stage
-from flids.simulation.talk import FRAGMENT, INSTANT, Talk, gaps
+from flids.simulation.talk import DNS_ANSWER, FRAGMENT, INSTANT, Talk, gaps
 
 ESP, GRE = 50, 47
+_FASTEST_FEED, _LONGEST_BURST, _FASTEST_FILLED = 1300, 1000, 100
+"""Packets that nothing answers. Beyond these a stream is like a flood, and gets a notice."""
 
 
-def _stream(s: Stage, talk: Talk, top_rate: float, varied_rate: float = 0) -> tuple[int, int]:
-    """``varied_rate`` is the top rate, if higher, of a stream whose sizes vary."""
-    shape = talk.count, max(s.count(100, s.budget) // talk.count, 40)
+def _stream(s: Stage, talk: Talk, top_rate: float, is_heard: bool = True) -> tuple[int, int]:
+    """``is_heard`` says that the receiver has shown that it wants the stream."""
+    packets = s.count(100, s.budget)
+    if s.one_way or not is_heard:
+        if talk.crafted:
+            top_rate = min(top_rate, _FASTEST_FILLED)
+        elif packets > _LONGEST_BURST:
+            top_rate = min(top_rate, _FASTEST_FEED / talk.count)
+    shape = talk.count, max(packets // talk.count, 40)
     sizes = s.pick(s.sizes(12, 1472, shape), s.sizes(900, 1472, shape))
     if s.chance(0.3):
-        sizes, top_rate = s.spread(30, s.count(60, 1472), shape).round(), max(top_rate, varied_rate)
-    waits = gaps(s, *shape, s.between(20, top_rate))
+        sizes = s.spread(30, s.count(60, 1472), shape).round()
+    waits = gaps(s, *shape, s.between(s.pick(20, max(top_rate / 10, 20)), top_rate))
     talk.client(0, sizes, waits, mark=FRAGMENT * s.chance(0.08))
     return shape
 
@@ -34,13 +42,24 @@ def speed_test(s: Stage) -> Iterator[Talk]:
     yield talk
 
 
+def arranged_stream(s: Stage) -> Iterator[Talk]:
+    """A stream that the receiver agreed to on a control connection, as in netperf or RTSP."""
+    s = replace(s, handmade=False, round_trip=min(s.round_trip, 0.05))
+    # The request is repeated, since a scene that lost it would teach that a flood is honest.
+    control = Talk(s, p.TCP, np.zeros(3), s.pick(554, s.count(9000, 30_000)))
+    yield control.connect().ask(s.count(8, 400), s.count(8, 400))
+    talk = Talk(s, p.UDP, [4 * s.round_trip + s.between(1e-3, 1)], s.service())
+    _stream(replace(s, budget=s.pick(s.budget, 12_000)), talk, 500_000)
+    yield talk
+
+
 def two_way_stream(s: Stage) -> Iterator[Talk]:
     """QUIC, calls, games and tunnels."""
     n, proto = s.pick(1, 1, s.count(2, 8)), s.pick(*[p.UDP] * 6, ESP, GRE)
     ports = s.pick((s.service(), None), (s.ephemeral(n), 443), (4500, 4500))
     talk = Talk(s, proto, s.arrivals(n, 5), *ports, numbered=s.chance(0.3))
     talk.client(0, s.count(20, 1300)).server(0, s.count(20, 1300), np.zeros((1, 4)))
-    shape = _stream(s, talk, 100 if s.one_way else 100_000, 700)
+    shape = _stream(s, talk, 100_000)
     yield talk.echo(0, s.sizes(20, 1400, shape), s.coins(s.pick(1, s.between(0.01, 1)), shape))
 
 
@@ -56,20 +75,36 @@ def reported_stream(s: Stage) -> Iterator[Talk]:
 def download_over_quic(s: Stage) -> Iterator[Talk]:
     """The capture holds the server's side alone."""
     talk = Talk(s, p.UDP, [0], s.ephemeral(1), 443)
-    _stream(s, talk, 100_000)
+    _stream(s, talk, 100_000, is_heard=False)
     yield talk
 
 
 def one_way_stream(s: Stage) -> Iterator[Talk]:
-    """RTP and multicast at any rate; logs and metrics at a modest one."""
+    """RTP, multicast, logs and metrics."""
     style = s.pick("rtp", "rtp", "multicast", "logs", "logs")
     n = s.pick(1, 1, s.count(2, 12)) if style == "rtp" else 1
     server = MULTICAST if style == "multicast" else None
     ports = s.pick((s.service(), None), (s.ephemeral(n), None), (53 + np.arange(n), 53))
     talk = Talk(s, p.UDP, s.arrivals(n, 5), *ports, server=server, numbered=style == "rtp")
     is_hung_up = s.chance(0.15)
-    shape = _stream(s, talk, 100 if style == "logs" or is_hung_up else 50_000, 700)
+    shape = _stream(s, talk, s.pick(100, 600 / n) if is_hung_up else 200_000, is_heard=False)
     yield talk.error(is_hung_up & s.coins(s.between(0.02, 1), shape))
+
+
+def steady_feed(s: Stage) -> Iterator[Talk]:
+    """Logs or video that go on for long enough to become their collector's usual load."""
+    rate = s.between(300, _FASTEST_FEED)
+    n, talk = int(rate * s.between(4, 9)), Talk(s, p.UDP, [0], s.service(), crafted=False)
+    yield talk.client(0, [s.sizes(40, 1472, n)], gaps(s, 1, n, rate))
+
+
+def burst(s: Stage) -> Iterator[Talk]:
+    """A key frame or a backlog of logs, sent as fast as the link allows and perhaps in pieces."""
+    n, talk = s.count(200, _LONGEST_BURST), Talk(s, p.UDP, [0], s.service(), crafted=False)
+    is_fragmented = s.chance(0.4)
+    sizes = s.fragments(n) if is_fragmented else s.sizes(100, 1472, n)
+    waits = gaps(s, 1, n, s.between(1000, s.pick(20_000, 1e8)))
+    yield talk.client(0, [sizes], waits, mark=FRAGMENT * is_fragmented)
 
 
 def lookups(s: Stage) -> Iterator[Talk]:
@@ -90,7 +125,8 @@ def lookups(s: Stage) -> Iterator[Talk]:
     for _ in range(s.pick(1, 1, 2) if answered else 1):
         talk.client(0, sizes)
     talk.error(rate < 25 and not answered and s.chance(0.5))
-    yield talk.server(0, s.sizes(40, 700, n), s.spread(1e-5, min(0.2, 20 / rate), n), is_answered)
+    waits = s.spread(1e-5, min(0.2, 20 / rate), n)
+    yield talk.server(0, s.sizes(40, 700, n), waits, is_answered, DNS_ANSWER * (port == 53))
 
 
 def resolver(s: Stage) -> Iterator[Talk]:
@@ -159,9 +195,10 @@ def hole_punching(s: Stage) -> Iterator[Talk]:
 def ping(s: Stage) -> Iterator[Talk]:
     """Up to 1,000 a second."""
     is_answered, is_numbered = s.chance(0.75) and not s.one_way, s.chance(0.7)
-    fastest = (1000 if is_numbered else 420) if is_answered else (500 if is_numbered else 30)
-    length, rate = s.count(40, s.budget / 2), s.between(10, fastest)
     size = s.pick(56, 56, 32, 0, s.count(8, 1472))
+    is_usual = size in (32, 56)
+    fastest = (1000 if is_usual else 420) if is_answered else (500 if is_usual else 30)
+    length, rate = s.count(40, s.budget / 2), s.between(10, fastest)
     waits = s.pick(s.spread(0.9, 1.1, (1, length)) / rate, gaps(s, 1, length, rate))
     if s.chance(0.25):
         waits = np.full((1, s.count(40, 160 if is_answered else 60)), s.between(1e-6, 1e-2))

@@ -32,7 +32,8 @@ def busy_link(s: Stage) -> Iterator[Talk]:
 
 def bare_requests(s: Stage) -> Iterator[Talk]:
     """Requests without their handshakes, as a filtered or handmade capture has them."""
-    n, rate = s.pick((s.count(40, 260), s.between(50, 1e7)), (s.count(40, 600), s.between(5, 150)))
+    n, rate = s.pick((s.count(80, 260), s.between(50, 1e7)), (s.count(40, 600), s.between(5, 150)))
+    s = replace(s, handmade=s.chance(0.6))
     talk = Talk(s, p.TCP, s.arrivals(n, rate), s.service(), s.pick(None, 20, 12345))
     yield talk.client(s.pick(DATA, DATA, p.ACK), s.sizes(4, 1400, n))
 

@@ -108,8 +108,9 @@ def collector_down(s: Stage) -> Iterator[Talk]:
 
 def _like_a_stream(s: Stage, n: int, rate: float) -> Talk:
     """Its sizes may vary. It may count up as video does, or come from QUIC's port."""
-    sizes = s.pick(s.sizes(20, 1472, n), s.spread(s.count(20, 500), 1472, n).round())
-    talk = Talk(s, p.UDP, [0], s.service(), s.pick(50_000, 50_000, 443), numbered=s.chance(0.5))
+    sizes = s.pick(s.sizes(4, 1472, n), s.spread(s.count(20, 500), 1472, n).round())
+    ports = s.service(), s.pick(50_000, 50_000, 443)
+    talk = Talk(s, p.UDP, [0], *ports, numbered=s.chance(0.5), crafted=False)
     return talk.client(0, [sizes], gaps(s, 1, n, rate))
 
 
@@ -118,8 +119,13 @@ def overload(s: Stage) -> Iterator[Talk]:
     yield _like_a_stream(s, s.count(1500, 10_000), s.between(1000, s.pick(4000, 100_000)))
 
 
+def silent_stream(s: Stage) -> Iterator[Talk]:
+    """The same at a port with no usual load. Only its rate and its length make it stand out."""
+    yield _like_a_stream(s, s.count(4000, 14_000), s.between(3000, s.pick(10_000, 300_000)))
+
+
 def refused_stream(s: Stage) -> Iterator[Talk]:
     """The same at a closed port, and faster than video whose player has gone."""
     n = s.count(1500, 8000)
     is_refused = s.pick(s.coins(1, n), np.arange(n) < 6, np.arange(n) % 1000 < 2)
-    yield _like_a_stream(s, n, s.between(1500, s.pick(8000, 100_000))).error([is_refused])
+    yield _like_a_stream(s, n, s.between(1200, s.pick(8000, 100_000))).error([is_refused])

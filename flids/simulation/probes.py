@@ -12,6 +12,8 @@ from flids.simulation.talk import DATA, Talk
 
 
 def _probe(s: Stage, talk: Talk, style: str, is_open: Array, is_closed: Array) -> Talk:
+    if style in ("syn", "stealth"):
+        talk.crafted = s.chance(0.8)
     if style == "udp":
         talk.client(0, s.sizes(8, 80, talk.count) * s.coins(s.pick(0, 0.1, 0.5, 1), talk.count))
         return talk.echo(0, 60, is_open).error(is_closed & rationed(s, talk.count))

@@ -22,7 +22,7 @@ from flids.simulation import (
     served_loads,
 )
 from flids.simulation.stage import Array, Stage
-from flids.simulation.talk import Talk
+from flids.simulation.talk import BARE_HEADERS, Talk
 from flids_core.messages.attack_kinds import AttackKind
 
 
@@ -78,16 +78,19 @@ EVERYDAY = (
     Behaviour("crawler", honest_tcp.crawler),
     Behaviour("mailer", honest_tcp.mailer),
     Behaviour("busy link", honest_midstream.busy_link, 3),
-    Behaviour("bare requests", honest_midstream.bare_requests, 1.5),
+    Behaviour("bare requests", honest_midstream.bare_requests, 2),
     Behaviour("leftovers", honest_midstream.leftovers, 2),
     Behaviour("timeouts", honest_midstream.timeouts, 1.5),
     Behaviour("slow server", honest_tcp.slow_server, 1.5),
     Behaviour("churn", honest_tcp.churn),
     Behaviour("speed test", honest_datagrams.speed_test, 1.5),
+    Behaviour("arranged stream", honest_datagrams.arranged_stream, needs_replies=True, history=0),
     Behaviour("two-way stream", honest_datagrams.two_way_stream, 1.5),
     Behaviour("reported stream", honest_datagrams.reported_stream, 1.5, needs_replies=True),
     Behaviour("download over QUIC", honest_datagrams.download_over_quic, 0.5),
-    Behaviour("one-way stream", honest_datagrams.one_way_stream, 2),
+    Behaviour("one-way stream", honest_datagrams.one_way_stream, 3),
+    Behaviour("steady feed", honest_datagrams.steady_feed),
+    Behaviour("burst", honest_datagrams.burst),
     Behaviour("lookups", honest_datagrams.lookups, 3),
     Behaviour("resolver", honest_datagrams.resolver),
     Behaviour("datagram server", honest_datagrams.datagram_server),
@@ -125,7 +128,7 @@ _DRIPS: Signs = (("slow", 1), ("stalled", -0.8))
 _REFUSALS: Signs = (("denied", 1), ("delayed", 1))
 _from_many = partial(partial, crowd=True)
 ATTACKS = (
-    Behaviour(AttackKind.SYN_FLOOD, floods.syn_flood, 4, 32, _SYNS),
+    Behaviour(AttackKind.SYN_FLOOD, floods.syn_flood, 5, 32, _SYNS, history=0.35),
     Behaviour(AttackKind.TCP_FLOOD, floods.tcp_flood, 2, 72),
     Behaviour(AttackKind.TCP_FLOOD, floods.flat_out_tcp_flood, 0.8, 400),
     Behaviour(AttackKind.TCP_FLOOD, floods.fin_flood, 0.5, 72),
@@ -133,8 +136,9 @@ ATTACKS = (
     Behaviour(AttackKind.TCP_FLOOD, floods.data_flood, 1, 400),
     Behaviour(AttackKind.UDP_FLOOD, floods.small_udp_flood, 1.5, 150),
     Behaviour(AttackKind.UDP_FLOOD, floods.fragment_flood, 0.6, 80, _DATAGRAMS),
-    Behaviour(AttackKind.UDP_FLOOD, floods.spray, 1, 80, _DATAGRAMS),
+    Behaviour(AttackKind.UDP_FLOOD, floods.spray, 1.3, 80, _DATAGRAMS),
     Behaviour(AttackKind.UDP_FLOOD, outages.overload, 1.5, 400, history=1),
+    _load(AttackKind.UDP_FLOOD, outages.silent_stream, 1.2, 2200),
     _load(AttackKind.UDP_FLOOD, outages.refused_stream, 1, 400),
     _load(
         AttackKind.HTTP_FLOOD,
@@ -151,10 +155,10 @@ ATTACKS = (
     ),
     _load(AttackKind.PASSWORD_GUESSING, abuses.form_guessing, 1.5, 10, _REFUSALS),
     Behaviour(AttackKind.PACKET_FLOOD, floods.repeated_packet, 2, 80, _DATAGRAMS),
-    Behaviour(AttackKind.ICMP_FLOOD, floods.icmp_flood, 1.5, 96),
-    Behaviour(AttackKind.ICMP_FLOOD, floods.answered_icmp_flood, 2, 240, needs_replies=True),
+    Behaviour(AttackKind.ICMP_FLOOD, floods.icmp_flood, 3, 96),
+    Behaviour(AttackKind.ICMP_FLOOD, floods.answered_icmp_flood, 3, 240, needs_replies=True),
     Behaviour(AttackKind.CONNECTION_FLOOD, floods.connection_flood, 0.5, 100, (("unused", 1),)),
-    Behaviour(AttackKind.SYN_FLOOD, _from_many(floods.syn_flood), 2, 32, view=TARGET),
+    Behaviour(AttackKind.SYN_FLOOD, _from_many(floods.syn_flood), 2, 32, view=TARGET, history=0.3),
     Behaviour(AttackKind.TCP_FLOOD, _from_many(floods.tcp_flood), 1, 72, view=TARGET),
     Behaviour(AttackKind.UDP_FLOOD, _from_many(floods.udp_flood), 1, 64, view=TARGET),
     Behaviour(AttackKind.ICMP_FLOOD, _from_many(floods.icmp_flood), 1, 64, view=TARGET),
@@ -168,7 +172,7 @@ ATTACKS = (
     Behaviour(AttackKind.HOST_SWEEP, probes.empty_echo_sweep, 2.5, 13, SPREAD, SOURCE),
     Behaviour(AttackKind.SLOW_HTTP, abuses.slow_http, 3, 22, _DRIPS, needs_replies=True),
     Behaviour(
-        AttackKind.PASSWORD_GUESSING, abuses.password_guessing, 3, 12, _REFUSALS, needs_replies=True
+        AttackKind.PASSWORD_GUESSING, abuses.password_guessing, 4, 12, _REFUSALS, needs_replies=True
     ),
     Behaviour(
         AttackKind.PASSWORD_GUESSING,
@@ -222,6 +226,8 @@ def scene(stage: Stage, behaviour: Behaviour) -> Array:
     packets = np.concatenate([part.view(f"V{part.itemsize}") for part in parts]).view(
         parts[0].dtype
     )
+    # In a file, a flood with a real system's headers passes for answers whose requests are missing.
+    packets["in_port"] = behaviour.name in (AttackKind.TCP_FLOOD, AttackKind.UDP_FLOOD)
     order = np.argsort(packets["time"], kind="stable")
     copies = 2 if stage.chance(0.03) else 1  # a mirror port can show each packet twice
     return packets.take(order[_captured(stage, packets, behaviour)[order]].repeat(copies))
@@ -236,7 +242,8 @@ def _history(stage: Stage, behaviour: Behaviour, packets: Array) -> list[Array]:
     rate = stage.between(0.5, 40)
     if behaviour.shows_after and behaviour.signs not in (_DRIPS, _REFUSALS):
         sent = packets["time"][packets["label"] == ATTACK]
-        margin = 60 if behaviour.history == 1 else 25
+        is_bare = proto == TCP and first["length"] - first["payload"] == BARE_HEADERS
+        margin = 60 if behaviour.history == 1 else stage.pick(3, 25) if is_bare else 40
         rate = min(rate, max(len(sent) / max(np.ptp(sent), 1e-3) / margin, 0.3))
     hosts = {"client": [stage.pick(stage.client, stage.client, int(stage.hosts(1)[0]))]}
     if behaviour.view == SOURCE:

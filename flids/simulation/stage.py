@@ -55,6 +55,10 @@ class Stage:
         middle, width = self.between(low, high), self.pick(1.0, 1.2, high / low)
         return self.spread(max(middle / width, low), min(middle * width, high), shape).round()
 
+    def fragments(self, count: int) -> Array:
+        """The sizes in which large datagrams travel: a train of full fragments and a last one."""
+        return np.resize([1472, *[1480] * (self.count(2, 44) - 2), self.count(8, 1480)], count)
+
     def arrivals(self, count: int, rate: float) -> Array:
         """Times at ``rate`` a second: evenly spaced, at random, or in batches."""
         gaps = self.random.gamma(self.pick(1, 1, 10, 1000), size=count)

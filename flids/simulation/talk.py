@@ -10,12 +10,14 @@ from flids.simulation.stage import Array, Stage
 
 _CLIENT, _SERVER, _ERROR = range(3)
 _FIELDS = ("time", "side", "flags", "payload", "mark", "is_sent")
-FRAGMENT, ZERO_WINDOW, DENIAL, DNS_QUERY, TLS_HANDSHAKE, FORM, ATTEMPT = range(1, 8)
-_CONTENTS = np.array([0, 0, 0, 0, p.DNS_QUERY, p.TLS_HANDSHAKE, p.LOGIN_PAGE, p.LOGIN_ATTEMPT])
+FRAGMENT, ZERO_WINDOW, DENIAL, DNS_QUERY, TLS_HANDSHAKE, FORM, ATTEMPT, DNS_ANSWER = range(1, 9)
+_CONTENTS = np.array([0, 0, 0, 0, p.DNS_QUERY, p.TLS_HANDSHAKE, p.LOGIN_PAGE, p.LOGIN_ATTEMPT, 0])
 """What each of those marks makes of a payload."""
 DATA = p.PSH | p.ACK
 SEGMENT = 1448
 INSTANT = 3e-6
+_ANSWER_FLAGS = 0x8180
+BARE_HEADERS, _SYN_OPTIONS, _TIMESTAMPS = 40, 20, 12
 
 
 class Talk:
@@ -32,7 +34,13 @@ class Talk:
         client: ArrayLike | None = None,
         server: ArrayLike | None = None,
         numbered: bool = False,
+        crafted: float | None = None,
     ) -> None:
+        if crafted is None:  # Honest programs also repeat a datagram, or pad it with zeros.
+            repeats = proto == p.UDP and not numbered and stage.chance(0.15)
+            crafted = stage.handmade or repeats * stage.pick(1, stage.random.random())
+        self.crafted = float(crafted)
+        """The share of its clients' packets that have no TCP options, or hold only filling."""
         self._stage, self._proto, self._numbered = stage, proto, numbered
         self._now = _column(starts).astype(float)
         self.count = len(self._now)
@@ -118,7 +126,7 @@ class Talk:
             return np.where(is_client, own, other), np.where(is_client, other, own)
 
         out = np.zeros(len(rows), p.PACKET)
-        out["time"], out["payload"], out["length"] = time, payload, payload + 40
+        out["time"], out["payload"] = time, payload
         out["src_lo"], out["dst_lo"] = (hosts | p.IPV4_PREFIX for hosts in each(self._hosts))
         out["src_port"], out["dst_port"] = each(self._ports)
         out["proto"] = np.where(is_error, p.ICMP, self._proto)
@@ -126,6 +134,7 @@ class Talk:
         out["flags"], out["message_type"] = flags * is_tcp, flags * ~is_tcp
         out["quoted_proto"], out["quoted_lo"] = is_error * self._proto, out["src_lo"] * is_error
         out["fragment"], out["zero_window"] = mark == FRAGMENT, mark == ZERO_WINDOW
+        self._write_headers(out, is_client)
         out["denial"] = mark == DENIAL
         out["content"], out["starts_http"] = _CONTENTS[mark], (mark == FORM) | (mark == ATTEMPT)
         out["label"] = np.where(is_client & (not self.is_bystander), label, p.BENIGN)
@@ -137,7 +146,21 @@ class Talk:
             counter = {p.TCP: "seq", p.ICMP: "echo_seq"}.get(self._proto, "first_word")
             out[counter] = np.where(is_client, own, other) - used
             out["ack"] = np.where(is_client, other, own) * (out["flags"] & p.ACK > 0)
+        out["first_word"][mark == DNS_ANSWER] = _ANSWER_FLAGS
         return out
+
+    def _write_headers(self, out: Array, is_client: Array) -> None:
+        """A system's SYN has options, its reset has no window, and the rest may be timestamped."""
+        is_crafted = self._stage.coins(self.crafted, len(out)) & (is_client | self._stage.handmade)
+        out["length"] = out["payload"] + BARE_HEADERS
+        if self._proto != p.TCP:
+            out["is_filled"] = is_crafted
+            return
+        is_reset = out["flags"] & p.RST > 0
+        stamps = _TIMESTAMPS * self._stage.chance(0.7)
+        options = np.where(out["flags"] & p.SYN, _SYN_OPTIONS, stamps) * ~(is_crafted | is_reset)
+        out["length"] += options.astype(np.uint32)
+        out["zero_window"] |= is_reset & ~is_crafted
 
     def _say(self, side: int, *parts: ArrayLike) -> Self:
         flags, size, wait, when, mark = map(_column, parts)

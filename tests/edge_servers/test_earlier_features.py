@@ -1,4 +1,4 @@
-"""What was stored with the 60 features of release 0.2.0 stays in use."""
+"""What was stored with the fewer features of releases 0.2.0 to 0.4.0 stays in use."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +10,7 @@ from benchmarks.harness.programs import make_site
 from edge_servers import examples
 from edge_servers.capture import packet as p
 from edge_servers.detection.features import FEATURES, STEPS
-from edge_servers.detection.model import STARTER, WindowScorer, load, rehearsal
+from edge_servers.detection.model import WindowScorer, load, rehearsal
 from edge_servers.labels import history
 from edge_servers.labels.labeller import Labeller
 from edge_servers.labels.notebook import Notebook
@@ -48,23 +48,17 @@ def test_an_old_detector_still_detects(old_starter):
     assert not detect([connections(100, 50)], old_starter)
 
 
-def test_the_starter_answers_as_the_old_one_where_the_site_adds_nothing(old_starter):
-    x, _ = rehearsal(old_starter)
-    for cell in CELLS:
-        old, new = (WindowScorer(model, cell)(x) for model in (old_starter, load()))
-        assert new == pytest.approx(old, abs=1e-4)
-
-
-def test_the_detector_of_release_0_3_0_still_runs_and_a_site_goes_on_from_it(tmp_path):
-    earlier, folder = (
-        load(STARTER.with_stem("starter-features-v2")),
-        make_site(tmp_path).edge("edge1").folder,
-    )
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_later_releases_detector_still_runs_and_a_site_goes_on_from_it(tmp_path, version):
+    earlier = load(Path(__file__).with_name(f"starter-features-v{version}.flids"))
+    folder = make_site(tmp_path).edge("edge1").folder
     assert [one.alert.kind for one in detect([stream(400, 2000)], earlier)] == ["syn_flood"]
     replace(earlier, metadata={**earlier.metadata, "round": 9}).save(folder / "model.flids")
     x, _ = rehearsal(load())
     learned = EdgeSetup(folder=folder).learned()
     assert WindowScorer(learned)(x) == pytest.approx(WindowScorer(earlier)(x), abs=1e-5)
+    learner = EdgeLearner(EdgeSetup(folder=folder, repeatable=True))
+    assert learner.judge(learner.train(learned.weights, 10).weights, learned.weights)
 
 
 def test_a_detector_that_has_every_feature_cannot_be_extended():

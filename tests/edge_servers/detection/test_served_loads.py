@@ -267,6 +267,13 @@ def test_nothing_that_a_sender_writes_excuses_a_refused_or_overwhelming_flood(st
         assert blocks(alerts)[0].time - START - 10 < 1
 
 
+@pytest.mark.parametrize("name", DISGUISES)
+def test_nor_does_it_spare_a_flood_at_a_silent_port_its_notice(starter, name):
+    alerts = judge(starter, stream(15_000, 5000, STRANGER, **FEED | DISGUISES[name]))
+    assert {(alert.kind, alert.action) for alert in alerts} == {("udp_flood", "notice")}
+    assert not judge(starter, stream(15_000, 1000, **FEED | DISGUISES[name]))
+
+
 @pytest.mark.parametrize("version", [1, 2])
 def test_the_tables_of_an_earlier_version_carry_over(tmp_path, version):
     site = SiteMemory(tmp_path)

@@ -90,17 +90,29 @@ def test_all_of_hindsight_weighs_less_than_one_verdict():
     assert sum(rest) < verdict == alone
 
 
+def large_queries(seconds, wait=1e-4, **fields):
+    fields |= {"proto": p.UDP, "dst_port": 7777, "payload": 900, "in_port": 1}
+    queries = stream(300 * seconds, 300, **fields)
+    return mixed(queries, answers(queries, wait, payload=400))
+
+
+def misjudging(model, program, steps=100):
+    """The model's weights, taught that an honest program's packets are an attack."""
+    seen, (x, y) = windows(program).x, rehearsal(model)
+    net = Net(model.architecture, CELLS)
+    net.weights = model.weights
+    wrong = np.concatenate([x, *[seen] * 10]), np.concatenate([y, np.ones(10 * len(seen))])
+    net.fit(*wrong, steps=steps, batch_size=128, learning_rate=1e-3, seed=0)
+    return net.weights
+
+
 def test_a_misjudged_program_is_unlearned_in_ten_rounds_without_a_verdict(tmp_path):
     site = make_site(tmp_path)
     edges = [EdgeSetup(folder=site.edge(f"edge{n}").folder, repeatable=True) for n in (1, 2)]
-    queries = stream(9000, 300, proto=p.UDP, dst_port=7777, payload=900, in_port=1)
-    program = mixed(queries, answers(queries, payload=20))
+    program = large_queries(30)
     seen, (x, y) = windows(program).x, rehearsal(edges[0].start)
-    net = Net(edges[0].start.architecture, CELLS)
-    net.weights = edges[0].start.weights
-    wrong = np.concatenate([x, *[seen] * 10]), np.concatenate([y, np.ones(10 * len(seen))])
-    net.fit(*wrong, steps=100, batch_size=128, learning_rate=1e-3, seed=0)
-    weights, here, there = net.weights, *(Scorer(one.start, one.own.cell) for one in edges)
+    weights = misjudging(edges[0].start, program)
+    here, there = (Scorer(one.start, one.own.cell) for one in edges)
     here.weights = there.weights = weights
     assert np.mean(there(seen) >= there.threshold) > 0.5
     assert watch(edges[0].folder, program, score=here)

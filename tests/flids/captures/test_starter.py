@@ -13,11 +13,11 @@ from scapy.layers.l2 import ARP
 from benchmarks.detection.matching import score
 from edge_servers.capture import packet as p
 from edge_servers.detection.detector import Detector
+from edge_servers.detection.features import FEATURES, RETIRED
 from edge_servers.detection.model import load, rehearsal
 from flids.captures.alerts import detect
 from flids.captures.starter import scene_labels, simulate
 from flids.captures.truth import TruthTable
-from flids.simulation.outages import pool_reconnects
 from flids.simulation.scenes import ATTACKS, HONEST
 from flids_core.learning.scorer import Scorer
 from flids_core.site.cells import CELLS
@@ -265,8 +265,7 @@ def test_it_holds_on_simulated_scenes_that_it_never_saw(starter):
         return sum(alerted[one] for one in behaviours) / sum(scenes[one] for one in behaviours)
 
     assert set(scenes) == {*HONEST, *ATTACKS}
-    # A pool that reconnects by the hundred cannot be told from a flood, and gets a notice.
-    assert share([one for one in HONEST if one.script is not pool_reconnects]) < 0.01
+    assert share(HONEST) < 0.01
     assert share(ATTACKS) > 0.95
 
 
@@ -275,6 +274,13 @@ def test_a_seed_repeats_the_simulation():
         [packets["time"].tolist() for _, packets, _ in simulate(10, seed)] for seed in (1, 1, 2)
     )
     assert first == again != other
+
+
+def test_it_gives_no_weight_to_ports_or_payloads_that_a_sender_may_choose(starter):
+    x, _ = rehearsal(starter)
+    changed = np.where(np.isin(FEATURES, RETIRED), 1 - x, x)
+    for cell in CELLS:
+        assert np.array_equal(Scorer(starter, cell)(changed), Scorer(starter, cell)(x))
 
 
 def test_the_rehearsal_sample_is_what_the_model_learned(starter):
