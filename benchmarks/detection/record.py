@@ -28,8 +28,8 @@ LINK_LOCAL = "fe80::ff:fe00:42"
 CROWD = re.compile(r'attack "\$\(echo lan\{(\d+)\.\.(\d+)')
 SITE_PARTIES = {
     "arp_spoofing": (f"{SITE_ATTACKER} {LINK_LOCAL}", "10.0.0.20 10.0.0.102 fd00::20"),
-    "mac_flood": ("", ""),
-    "dhcp_starvation": ("", ""),
+    "mac_flood": ("", "10.0.0.0/24"),
+    "dhcp_starvation": ("", "10.0.0.10"),
     "rogue_ra": (LINK_LOCAL, ""),
     "tunnel": ("172.16.0.66", "172.16.0.20"),
 }
