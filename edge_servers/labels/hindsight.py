@@ -30,6 +30,7 @@ ROW = np.dtype(
 )
 SERVED_SECONDS = 20.0
 _FEWEST_WINDOWS, _MOST_OPEN, _LONGEST_OUTAGE = 4, 256, 3600.0
+_ONSET_COPIES = 3
 
 
 @dataclass
@@ -112,7 +113,9 @@ class Hindsight:
 
     def _close(self, story: _Story, now: float) -> None:
         if len(story.windows) >= _FEWEST_WINDOWS:
-            self._keep(BENIGN, story.source, story.windows, now)
+            # A talker's first windows are few and unlike the rest, and one is enough for an alert.
+            windows = story.windows[:STEPS] * _ONSET_COPIES + story.windows[STEPS:]
+            self._keep(BENIGN, story.source, windows[:WINDOWS_A_SOURCE], now)
         story.began, story.windows, story.waiting = now, [], None
 
     def _keep(self, label: int, source: int, windows: list[Floats], now: float) -> None:
