@@ -25,7 +25,7 @@ class DataWhenEditable(Distribution):
 
 setup(
     name="flids",
-    version="0.4.0",
+    version="0.5.0",
     description="Federated intrusion prevention for software-defined networks",
     long_description=Path("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
