@@ -202,7 +202,9 @@ class Coordinator:
         if now < self._next_start or (limit is not None and self.saved.round >= limit):
             return
         present = self._present(now)
-        if present and (len(present) == len(self._keys.edges) or now >= self._grace_ends):
+        # An edge that was just added can open the model only once the others have resealed it.
+        ready = [edge for edge in present if not self._name or self._is_settled(edge)]
+        if present and (len(ready) == len(self._keys.edges) or now >= self._grace_ends):
             self._grace_ends = now
             wanted = self._settings.drawn_of(len(present))
             self._drawn = set(self._random.sample(sorted(present), wanted))

@@ -198,6 +198,21 @@ def test_an_edge_that_replaces_a_revoked_one_gets_the_model_from_the_two_others(
     assert (site.learners["e0"].adopted[0][0] == before).all()
 
 
+def test_the_first_round_waits_until_the_others_have_resealed_the_model_for_a_new_edge(site):
+    site = site()
+    site.round()
+    site.keys = site.keys.revoking("e0").adding("e0")
+    site.learners["e0"].adopted.clear()
+    site.restart_controller(site.coordinator.saved)
+    for edge in site.edges:
+        site.restart(edge)
+        site.asked(edge)
+    site.answer("e0")
+    site.coordinator.tick(site.now)
+    site.answer("e0")
+    assert "e0" in site.run(site.edges)[0].roster
+
+
 def test_an_added_edge_joins_edges_that_kept_their_keys(site):
     site = site()
     whole = site.keys
