@@ -161,7 +161,9 @@ def views(running: RunningSite, repeats: int, steps: Collection[str] = STEPS) ->
             page.goto(f"{running.controller.api.url}/", wait_until="commit")
             drawn = "() => document.querySelector('#alerts tr') && performance.now() / 1000"
             watch.times["opening it"].append(page.wait_for_function(drawn).json_value())
-            drawn = drawn.replace("#alerts", "#review")
+            drawn = (
+                "() => /What enforcing/.test(document.body.textContent) && performance.now() / 1000"
+            )
             watch.times["its review"].append(page.wait_for_function(drawn).json_value())
             for name in steps:
                 watch.times[name].append(page.evaluate(UNTIL_DRAWN, STEPS[name]))

@@ -14,6 +14,7 @@ from mininet.node import OVSSwitch
 from flids.lab.datapath import Datapath
 from flids.lab.hosts import OPENFLOW
 from flids_core.errors import FlidsError
+from flids_core.priority import NICENESS
 from flids_core.site.lab_settings import bridge_address
 from ryu_apps.openflow.tables import LOWEST_PRIORITY, MOST_ADDRESSES, Table
 
@@ -32,7 +33,9 @@ def start_ovs() -> None:
         ("ovs-vsctl", "--no-wait", "init"),
         ("ovs-vswitchd", *daemon),
     ):
-        result = subprocess.run(command, capture_output=True, text=True)
+        # As under its own start script. The edges and the controller would otherwise starve it.
+        niced = ("nice", f"--adjustment={NICENESS}", *command)
+        result = subprocess.run(niced, capture_output=True, text=True)
         if result.returncode:
             raise FlidsError(f"{command[0]} did not start: {' '.join(result.stderr.split())}")
 
