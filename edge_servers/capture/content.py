@@ -24,6 +24,7 @@ _LOGIN_WORDS = _words(b"login", b"logon", b"ignin", b"gn_in", b"gn-in", b"auth "
 _SECRET_WORDS = _words(b"sword", b"asswd", b"pass=", b"&pwd=")
 _API_WORDS = _words(b"/api/", b"oauth")
 _FIVE_LETTERS, _LOWER_CASE, _SPACE, _QUERY, _TARGET_AT = (1 << 40) - 1, 0x20, 0x20, 0x3F, 5
+_DIGEST_FACTOR, _DIGEST_PRIME = 257, 65521
 
 
 @inlined
@@ -39,7 +40,7 @@ def read_segment(data: Bytes, at: int, end: int, packet: Record) -> None:
     first = _word(data, at)
     if first in _METHODS:
         packet.starts_http = True
-        packet.content = _login(data, at, end, first == _POST)
+        _read_target(data, at, end, first == _POST, packet)
     elif first == _HTTP and at + 12 <= end:
         status = _word(data, at + 8)
         packet.denial = status == _UNAUTHORISED
@@ -71,17 +72,22 @@ def read_datagram(data: Bytes, at: int, end: int, packet: Record) -> None:
 
 
 @inlined
-def _login(data: Bytes, at: int, end: int, is_post: bool) -> int:
-    letters, is_login, has_secret, in_query = np.int64(0x2F), False, False, False
+def _read_target(data: Bytes, at: int, end: int, is_post: bool, packet: Record) -> None:
+    letters, is_login, has_secret = np.int64(0x2F), False, False
+    target, path = np.int64(1), np.int64(0)
     for offset in range(_TARGET_AT, end - at):
         letter = byte(data, at, offset)
         lower = letter | _LOWER_CASE if 0x41 <= letter <= 0x5A else letter
         letters = (letters << 8 | lower) & _FIVE_LETTERS
         if letters in _API_WORDS:
-            return 0
-        in_query |= letter == _QUERY
+            return
+        if letter == _QUERY and not path:
+            path = target
         is_login |= letters in _LOGIN_WORDS
-        has_secret |= in_query and letters in _SECRET_WORDS
+        has_secret |= path > 0 and letters in _SECRET_WORDS
         if letter == _SPACE:
             break
-    return p.LOGIN_ATTEMPT if has_secret or (is_login and is_post) else p.LOGIN_PAGE * is_login
+        target = (target * _DIGEST_FACTOR + letter) % _DIGEST_PRIME + 1
+    is_attempt = has_secret or (is_login and is_post)
+    packet.content = p.LOGIN_ATTEMPT if is_attempt else p.LOGIN_PAGE * is_login
+    packet.page = path if has_secret else target

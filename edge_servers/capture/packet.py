@@ -28,6 +28,7 @@ PACKET = np.dtype(
         *((name, "u4") for name in ("seq", "ack")),  # TCP's
         *((name, "u4") for name in ("first_word", "third_word")),  # of UDP's payload
         ("echo_seq", "u2"),  # the number of an echo that ping sent
+        ("page", "u2"),  # a digest of an HTTP request's target, less a query with a password; or 0
         ("in_port", "u2"),  # 0 where it is not known
         ("vlan", "u2"),
         ("proto", "u2"),

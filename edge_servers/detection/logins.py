@@ -22,7 +22,10 @@ def on_request(
     client: Record, service: Record, packet: Record, state: Record, seen: Record
 ) -> None:
     state.logs_in = packet.content == p.LOGIN_ATTEMPT
-    if state.logs_in or packet.content == p.LOGIN_PAGE:
+    if state.logs_in:
+        client.form = packet.page
+    is_form = packet.content == p.LOGIN_PAGE or 0 < packet.page == client.form
+    if state.logs_in or is_form:
         client.logins_vary |= client.logins > 0 and not seen.same_request
     else:
         if client.is_at_form and not is_doubted(client):

@@ -30,6 +30,7 @@ USAGE = np.dtype(
         *((name, "f4") for name in ("usual_flows", "usual_packets", "usual_requests")),
         *((name, "f4") for name in ("usual_wait", "wait_deviation", "lateness")),  # see harm.py
         *((name, "u2") for name in ("last_request", "login_answer")),  # their sizes
+        ("form", "u2"),  # the page of its latest attempt to log in
         ("logins", "i2"),  # attempts at a web form that got the same page, less other pages
         ("logins_vary", "?"),
         ("is_at_form", "?"),  # its latest request was an attempt, and has been answered

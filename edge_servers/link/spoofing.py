@@ -17,6 +17,8 @@ _INSISTENT, _INSISTENT_ALONE = 3, 5
 """Unasked replies to one host that are suspect: with another claimant in sight, and without."""
 _HANDOVER_SECONDS = 1.0
 """In a failover, both hosts may have the address for this long."""
+_UNUSED_SECONDS = 3.0
+"""The heir to a busy address has clients waiting, and answers them within this time."""
 _ESTABLISHED_SECONDS, _AT_ONCE = 2.0, 0.05
 _RECHECK_SECONDS, _LONGEST_BACKOFF = 10.0, 60.0
 _WATCH_SECONDS, _WATCH_GAP, _SILENCES = 60.0, 1.0, 2
@@ -121,6 +123,8 @@ class SpoofingWatch:
             action: Response = "notice" if seen.mac == speaking.station.mac else "drop"
             holder.is_accused = True
             self._report(holder, speaking, action, "which goes on using it")
+        elif cut_off := next((owner for owner in owners if _was_cut_off(owner, holder)), None):
+            self._report(holder, cut_off, "notice", "which was using it, as nobody has since")
         # A spoofer that leaves puts the caches right, in the owner's name.
         elif seen.destination in holder.replies and not any(one.is_accused for one in rivals):
             run = holder.replies[seen.destination]
@@ -251,6 +255,13 @@ def _is_owner(holder: Holder, claimant: Holder) -> bool:
     """Only by its own claim: the servers behind a load balancer all send from its address."""
     is_other = holder.station.mac != claimant.station.mac and not holder.is_accused
     return is_other and holder.claim is not None and holder.since < claimant.since
+
+
+def _was_cut_off(owner: Holder, claimant: Holder) -> bool:
+    """Announcements to all take every client from the owner, which then has nothing to say."""
+    was_busy = owner.has_sent and owner.heard > claimant.pushed_since - RUN_GAP
+    goes_on = claimant.announced_at > claimant.pushed_since + _UNUSED_SECONDS
+    return was_busy and goes_on and not claimant.has_sent
 
 
 def _is_established(owner: Holder, claimant: Holder) -> bool:

@@ -167,8 +167,11 @@ def test_a_dns_flood_gets_a_notice_and_a_limit_once_others_suffer(starter, wait,
 PASSWORDS = np.random.default_rng(0).integers(160, 170, 200)
 
 
+FORM = 7
+
+
 def attempts(rate=20, size=PASSWORDS, **answer):
-    fields = {"content": p.LOGIN_ATTEMPT, "starts_http": True}
+    fields = {"content": p.LOGIN_ATTEMPT, "starts_http": True, "page": FORM}
     return requests(200 / rate, rate, PROMPT, STRANGER, size=size, answer=answer, **fields)
 
 
@@ -183,6 +186,14 @@ def logs_in(at, **answer):
 def test_guessing_at_a_form_that_answers_200_is_dropped(starter, rate, welcome):
     users = logs_in(1, **welcome), logs_in(2), logs_in(3, **welcome)  # The second gives up.
     assert blocked(judge(starter, *users, attempts(rate))) == {(STRANGER, "password_guessing")}
+
+
+@pytest.mark.parametrize(("page", "is_blocked"), [(FORM, True), (FORM + 1, False)])
+def test_a_guesser_may_fetch_the_form_before_each_guess_whatever_its_name(page, is_blocked):
+    fetches = requests(10, 20, PROMPT, STRANGER, at=8.02, starts_http=True, page=page)
+    assert (
+        bool(blocks(judge(SUSPECTS_ALL, logs_in(1, payload=50), attempts(), fetches))) == is_blocked
+    )
 
 
 @pytest.mark.parametrize("sizes", [[], [900], [880, 300, 930]])
@@ -242,6 +253,14 @@ def test_a_broker_refuses_guesses_and_a_device_with_an_old_password(starter, siz
 def test_what_a_segment_starts_like(payload, content, denial):
     (packet,) = parse(spaced([between() / TCP(flags="PA") / payload]))
     assert (packet["content"], packet["denial"]) == (content, denial)
+
+
+def test_a_query_makes_another_page_unless_it_holds_a_password():
+    targets = "/a.php", "/a.php?user=b&password=c", "/a.php?page=home", "/b.php"
+    frames = (between() / TCP(flags="PA") / f"GET {target} HTTP/1.1" for target in targets)
+    form, attempt, *others = parse(spaced(frames))["page"].tolist()
+    assert form == attempt
+    assert len({0, form, *others}) == 4
 
 
 def test_a_dns_query_is_known_on_any_port():

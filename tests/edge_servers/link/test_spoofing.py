@@ -159,6 +159,25 @@ class TestInAFile:
             *(sent(datagram(one, TAKEN), at, count=8, gap=0.5) for one, at in turns),
         )
 
+    @pytest.mark.parametrize("version", ADDRESSES)
+    @pytest.mark.parametrize(
+        ("owner_seconds", "heir_serves", "actions"),
+        [(20, False, ["notice"]), (20, True, []), (5, False, [])],
+        ids=["spoof", "failover", "failover of an idle address"],
+    )
+    def test_announcing_a_busy_address_and_never_using_it(
+        self, version, owner_seconds, heir_serves, actions
+    ):
+        taken, _, told = ADDRESSES[version]
+        served = [sent(datagram(SPOOFER, taken), 20.2, count=6)] if heir_serves else []
+        alerts = in_file(
+            sent(claim(OWNER, taken, told, op=1)),
+            sent(datagram(OWNER, taken), count=owner_seconds * 10, gap=0.1),
+            sent(claim(SPOOFER, taken), 20, count=6),
+            *served,
+        )
+        assert [alert.action for alert in alerts] == actions
+
     def test_a_bond_may_steer_its_peers_to_another_link(self):
         assert not in_file(
             sent(claim(OWNER, TAKEN, TOLD, op=1)),
