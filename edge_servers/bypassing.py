@@ -100,7 +100,10 @@ class Bypasses:
         """An IPv6 rule on a router's packets would have the switch cache a flow for each source."""
         is_barred = now - self._barred.get(segment[_HOSTS].item(), -np.inf) < _BARRED_SECONDS
         is_offloaded = segment["payload"] > _LARGEST_SEGMENT
-        return not (is_barred or is_offloaded or (segment["src_hi"] and segment["is_routed"]))
+        is_routed_ipv6 = segment["src_hi"] and segment["is_routed"]
+        ends = (p.ip(segment[f"{end}_hi"], segment[f"{end}_lo"]) for end in ("src", "dst"))
+        is_mixed = len({end.version for end in ends}) > 1  # IPv6, with a mapped IPv4 address
+        return not (is_barred or is_offloaded or is_routed_ipv6 or is_mixed)
 
 
 def _match(segment: Record) -> Match:

@@ -69,6 +69,13 @@ def test_the_edge_counts_a_bypassed_transfer_as_if_it_had_seen_it(ends):
     assert flows[0] == flows[1]
 
 
+@pytest.mark.parametrize("ends", [(CLIENT, "fd00::9"), ("::1", SERVER)])
+def test_addresses_that_no_rule_can_match_together_are_not_bypassed(ends):
+    switch, parts = Switch(), transfer(1, ends=ends)
+    assert len(switch.play(*parts)) == len(mixed(*parts))
+    assert not switch.asked
+
+
 def test_the_stand_ins_are_as_large_as_the_segments_have_grown():
     data, acks = transfer(1)
     data["payload"][0], data["length"][0] = 1000, 1052
