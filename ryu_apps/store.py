@@ -225,15 +225,17 @@ class Store:
         self._run("DELETE FROM journal WHERE number <= ?", number - JOURNAL_KEPT)
 
     def journal(self, kind: str, limit: int, before: float | None = None) -> Iterator[str]:
-        """JSON, the newest first. ``before`` names an entry: a round's number, or else its time.
+        """JSON, the newest first. ``before`` is a round's number, or another entry's time.
 
         The order is that of recording, since the system's clock can be set back.
         """
         end = NEWEST
         if before is not None:
             [(end,)] = self._run(
-                "SELECT (SELECT number FROM journal WHERE kind = ?"
-                " AND abs(json_extract(body, ?) - ?) < 1e-6 ORDER BY number DESC LIMIT 1)",
+                "SELECT coalesce((SELECT number FROM journal WHERE kind = ?1"
+                " AND abs(json_extract(body, ?2) - ?3) < 1e-6 ORDER BY number DESC LIMIT 1),"
+                " (SELECT number + 1 FROM journal WHERE kind = ?1"
+                " AND json_extract(body, ?2) < ?3 ORDER BY number DESC LIMIT 1))",
                 *(kind, "$.number" if kind == "round" else "$.time", before),
             )
         return (body for _, body in self._newest("journal", limit, end, "kind", kind))

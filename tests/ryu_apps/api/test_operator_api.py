@@ -348,3 +348,10 @@ def test_actions_are_paged_in_their_order_after_the_clock_was_set_back(bench):
         bench.controller.store.record("action", f'{{"time": {moment}}}')
     older = bench.api.get("/api/actions", query_string={"before": 1.7e9 + 0.7}).json
     assert [action["time"] for action in older] == [1.8e9 + 0.3, 1.8e9 + 0.1]
+
+
+def test_actions_are_paged_from_a_time_that_none_of_them_has(bench):
+    for moment in (100.5, 201, 301.5):
+        bench.controller.store.record("action", f'{{"time": {moment}}}')
+    older = bench.api.get("/api/actions", query_string={"before": 250}).json
+    assert [action["time"] for action in older] == [201, 100.5]
