@@ -19,5 +19,5 @@ def check_disk(checkout: Path, needed: float) -> None:
 
 if __name__ == "__main__":
     with one_line_errors():
-        check_processor()
+        check_processor("TensorFlow")
         check_disk(Path.cwd(), sum(map(float, sys.argv[1:])) * 1e9)

@@ -1,5 +1,7 @@
 """Intrusion prevention for software-defined networks that learns across sites."""
 
+import os
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +20,10 @@ if TYPE_CHECKING:
     from flids_core.learning.net import Net
     from flids_core.learning.scorer import Scorer
     from ryu_apps.blocking.policy import BlockPolicy
+
+if os.environ.get("SUDO_UID", "0") != "0":  # Root must leave no files in the caller's checkout.
+    sys.dont_write_bytecode = True
+    os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
 
 __all__ = [
     "BlockPolicy",

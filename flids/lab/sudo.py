@@ -3,7 +3,6 @@
 import ctypes
 import os
 import signal
-import sys
 from contextlib import suppress
 
 import psutil
@@ -22,7 +21,3 @@ def follow_caller() -> None:
             if "FLIDS_HOME" in callers:
                 os.environ.setdefault("FLIDS_HOME", callers["FLIDS_HOME"])
             ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-    if os.environ.get("SUDO_UID", "0") != "0":
-        # Root must leave no files in the caller's checkout.
-        sys.dont_write_bytecode = True
-        os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
