@@ -20,7 +20,7 @@ def earlier_file(path: Path) -> Path | None:
 
 
 def widened(rows: Records) -> Records:
-    """The same rows with every feature. The new ones are zero, as with empty site tables."""
+    """The same rows with every feature."""
     names = rows.dtype.names or ()
     fields = [(n, rows.dtype[n]) if n != "x" else (n, "f2", (STEPS, len(FEATURES))) for n in names]
     wide = np.zeros(rows.shape, np.dtype(fields, align=True))

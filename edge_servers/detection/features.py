@@ -90,6 +90,7 @@ _SURGES = (
     ("stateless", "service_packets", "service_packets"),
 )
 _GATED = (*(f"log_{count}_over_{usual}" for count, usual, _ in _SURGES), "is_outage")
+_PAST = (*(f"log_surge_over_{usual}" for _, usual, _ in _SURGES), "is_down")
 _SENDERS_SHARES = ("crafted", "arranged")
 
 FEATURES = (
@@ -101,7 +102,7 @@ FEATURES = (
     *("log_new_requests_per_seconds", "log_new_queries_per_seconds", "log_total_new_queries"),
     *("log_total_harmful_requests", "log_harmful_waited_per_seconds", "same_of_harmful_requests"),
     *("is_harmful_crowd", "log_total_refused_flood", "log_total_overload", "log_total_guessed"),
-    *(*(f"log_surge_over_{usual}" for _, usual, _ in _SURGES), "is_down"),
+    *_PAST,
     *(f"{part}_of_stateless" for part in _SENDERS_SHARES),
 )
 RETIRED = (
@@ -147,8 +148,14 @@ def encode(talkers: Records, counts: Floats) -> Floats:
 
 
 def padded(x: NDArray[Any]) -> NDArray[Any]:
-    """Windows of an earlier version's features, with zeros for those that it lacks."""
-    return np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, len(FEATURES) - x.shape[-1])])
+    """Windows of an earlier version's features, with zeros for those that it lacks.
+
+    A sender's past is taken from the features that held it then.
+    """
+    wide = np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, len(FEATURES) - x.shape[-1])])
+    for earlier, later in zip(map(FEATURES.index, _GATED), map(FEATURES.index, _PAST), strict=True):
+        wide[..., later] = wide[..., later if later < x.shape[-1] else earlier]
+    return wide
 
 
 def _site(columns: Floats) -> tuple[Floats, Floats]:

@@ -16,6 +16,7 @@ from edge_servers.labels.labeller import Labeller
 from edge_servers.labels.notebook import Notebook
 from edge_servers.learner import EdgeLearner
 from edge_servers.setup import EdgeSetup
+from edge_servers.stored_windows import widened
 from edge_servers.trainer import participant_for
 from flids.captures.alerts import detect
 from flids.captures.extending import extend
@@ -59,6 +60,15 @@ def test_a_later_releases_detector_still_runs_and_a_site_goes_on_from_it(tmp_pat
     assert WindowScorer(learned)(x) == pytest.approx(WindowScorer(earlier)(x), abs=1e-5)
     learner = EdgeLearner(EdgeSetup(folder=folder, repeatable=True))
     assert learner.judge(learner.train(learned.weights, 10).weights, learned.weights)
+
+
+def test_an_outage_that_an_earlier_release_stored_is_still_one():
+    x, y = rehearsal(load(Path(__file__).with_name("starter-features-v3.flids")))
+    outages = x[(y == 0) & (x[:, -1, FEATURES.index("is_outage")] > 0), :, :76]
+    rows = np.zeros(len(outages), [("x", "f2", outages.shape[1:])])
+    rows["x"] = outages
+    assert len(rows) > 20
+    assert WindowScorer(load())(widened(rows)["x"].astype("f4")).max() < load().threshold
 
 
 def test_a_detector_that_has_every_feature_cannot_be_extended():
