@@ -15,7 +15,7 @@ _SAME_MOMENT, _JITTER = 0.05, 0.4
 
 @dataclass(slots=True)
 class UnaskedReplies:
-    """A run of replies to one host, for which no request was seen."""
+    """A run of replies to one host or to all, for which no request was seen."""
 
     count: int = 0
     last: float = 0
@@ -48,7 +48,7 @@ class Holder:
     pushed_since: float = 0
     """The first of a run of claims that nobody asked for."""
     pushed_at: float = 0
-    announced_at: float = 0
+    announcements: UnaskedReplies = field(default_factory=UnaskedReplies)
     replies: dict[int, UnaskedReplies] = field(default_factory=dict)
     """By the address of their receiver."""
     is_verified: bool = False

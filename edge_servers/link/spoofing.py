@@ -90,7 +90,7 @@ class SpoofingWatch:
     def _note_push(self, seen: Sighting, holder: Holder) -> bool:
         """Whether nobody asked for this claim."""
         if seen.is_gratuitous:
-            holder.announced_at = seen.now
+            holder.announcements.add(seen.now)
             for rival in self._holders.rivals(holder):  # It may be taking the address back.
                 rival.pushed_since = 0
         elif seen.is_reply:
@@ -260,7 +260,8 @@ def _is_owner(holder: Holder, claimant: Holder) -> bool:
 def _was_cut_off(owner: Holder, claimant: Holder) -> bool:
     """Announcements to all take every client from the owner, which then has nothing to say."""
     was_busy = owner.has_sent and owner.heard > claimant.pushed_since - RUN_GAP
-    goes_on = claimant.announced_at > claimant.pushed_since + _UNUSED_SECONDS
+    run = claimant.announcements
+    goes_on = run.count >= _INSISTENT and run.last > claimant.pushed_since + _UNUSED_SECONDS
     return was_busy and goes_on and not claimant.has_sent
 
 
@@ -271,7 +272,7 @@ def _is_established(owner: Holder, claimant: Holder) -> bool:
 
 
 def _is_insistent(claimant: Holder, now: float) -> bool:
-    has_announced = claimant.announced_at > 0 and now - claimant.announced_at < RUN_GAP
+    has_announced = claimant.announcements.count > 0 and now - claimant.announcements.last < RUN_GAP
     return has_announced or (
         claimant.most_replies >= _INSISTENT and now - claimant.pushed_at < RUN_GAP
     )

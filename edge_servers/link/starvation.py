@@ -15,8 +15,10 @@ from edge_servers.link.sighting import Sighting, ip
 from flids_core.messages.alerts import MOST_KNOWN_MACS, Response
 from flids_core.messages.probes import AddressProbe, SentProbe, mac_text
 
-_MOST_WASTED, _MOST_FORGED, _MOST_UNTAKEN, _MOST_SILENT = 64, 32, 32, 256
-_TAKING_SECONDS, _RETRY_SECONDS, _ABANDONED_SECONDS, _MEMORY = 0.1, 1.0, 10.0, 600.0
+_MOST_WASTED, _MOST_FORGED, _MOST_SILENT = 64, 32, 256
+_RETRY_SECONDS, _ABANDONED_SECONDS, _MEMORY = 1.0, 10.0, 600.0
+_TAKING_SECONDS = 4.0
+"""Boot firmware waits some seconds for a boot server's offer before it takes up the first."""
 _USE_SECONDS = 1.05
 """A host that checks its lease begins within a second (RFC 5227), and would take a probe that came
 sooner for a rival's."""
@@ -33,6 +35,7 @@ class _Client:
     is_bare: bool
     """It has sent nothing but this request, and has neither asked again nor taken up an offer."""
     has_retried: bool = False
+    has_taken_offer: bool = False
     offered_at: float = 0
     """When the server last answered it."""
     address: int = 0
@@ -52,6 +55,10 @@ class _Client:
 
     def is_idle(self, seconds: float, now: float) -> bool:
         return 0 < self.offered_at < now - seconds
+
+    def is_due_a_probe(self, now: float) -> bool:
+        patience = _USE_SECONDS if self.has_taken_offer else _TAKING_SECONDS
+        return self.probes < _MOST_PROBES and self.is_idle(patience + self.probes, now)
 
     def is_absent(self, now: float) -> bool:
         return 0 < self.probed_at < now - ANSWER_SECONDS
@@ -105,7 +112,7 @@ class StarvationWatch:
             is_bare = self._stations.has_only_asked_for_a_lease(seen.named)
             port.clients[seen.named_mac], port.asked_at = _Client(seen, is_bare), seen.now
         elif client.offered_at:
-            client.is_bare = False
+            client.has_taken_offer, client.is_bare = True, False
         elif seen.now - client.request.now >= _RETRY_SECONDS:
             client.has_retried, client.is_bare = True, False
 
@@ -155,8 +162,7 @@ class StarvationWatch:
             return
         port.probe_due = now + _CHECK_SECONDS
         leased = (one for one in port.clients.values() if one.address and one.request.port)
-        idle = (one for one in leased if one.is_idle(_USE_SECONDS + one.probes, now))
-        due = sorted((one for one in idle if one.probes < _MOST_PROBES), key=lambda c: c.probes)
+        due = sorted((one for one in leased if one.is_due_a_probe(now)), key=lambda c: c.probes)
         probes = {client.probe: client for client in due[:_PROBES_A_CHECK]}
         for probe, client in probes.items():
             make_room(self._unsent, _MOST_UNSENT)
@@ -213,9 +219,9 @@ def _fault(port: _Port, is_one_port: bool, now: float) -> str | None:
         return f"the server made offers to {wasted}, and then stopped" if is_starved else None
     if offered + left < _MOST_WASTED:
         return None
-    untaken = sum(client.is_bare and client.is_idle(_TAKING_SECONDS, now) for client in clients)
+    untaken = sum(client.is_bare and client.offered_at > 0 for client in clients)
     absent = sum(client.is_absent(now) for client in clients)
-    if untaken >= _MOST_UNTAKEN:
+    if untaken >= _MOST_SILENT:
         return f"{untaken} were offered one, and sent nothing more"
     if absent >= min(_FEWEST_LEASED + port.present, _MOST_WASTED):
         return f"{offered} were offered one, and {absent} that were probed do not hold it"

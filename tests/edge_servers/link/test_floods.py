@@ -112,10 +112,19 @@ def test_clients_that_do_not_hold_their_leases_are_stopped_at_their_port():
     assert alert.time < START + 1 + 90 * 0.02
 
 
-def test_clients_that_take_up_no_offer_are_stopped_without_a_probe():
-    alert, *_ = LiveLink().play(clients(200, gap=0.005), offers(200, gap=0.005), until=1)
+@pytest.mark.parametrize(("count", "gap", "seconds"), [(300, 0.005, 1.4), (100, 0.02, 4.7)])
+def test_clients_that_take_up_no_offer_are_stopped(count, gap, seconds):
+    alert, *_ = LiveLink().play(clients(count, gap=gap), offers(count, gap=gap), until=5)
     assert (alert.kind, alert.action) == ("dhcp_starvation", "drop")
-    assert alert.time < START + 70 * 0.005
+    assert alert.time < START + seconds
+
+
+@pytest.mark.parametrize("wait", [0.3, 3])
+def test_boot_firmware_may_wait_before_it_takes_up_an_offer(wait):
+    gap = 0.002
+    first = clients(200, gap=gap), offers(200, gap=gap)
+    later = clients(200, wait, gap), offers(200, wait + 0.001, gap)
+    assert not LiveLink().play(*first, *later, announcements(200, wait + 0.05, gap), until=8)
 
 
 def test_probes_that_were_never_sent_show_nothing():

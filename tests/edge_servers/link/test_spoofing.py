@@ -178,6 +178,13 @@ class TestInAFile:
         )
         assert [alert.action for alert in alerts] == actions
 
+    def test_keepalived_may_announce_a_quiet_address_twice(self):
+        assert not in_file(
+            sent(claim(OWNER, TAKEN, TOLD, op=1)),
+            sent(datagram(OWNER, TAKEN), 0.1),
+            *(sent(claim(SPOOFER, TAKEN), at, count=5, gap=1e-4) for at in (10, 15)),
+        )
+
     def test_a_bond_may_steer_its_peers_to_another_link(self):
         assert not in_file(
             sent(claim(OWNER, TAKEN, TOLD, op=1)),
