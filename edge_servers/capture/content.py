@@ -74,7 +74,7 @@ def read_datagram(data: Bytes, at: int, end: int, packet: Record) -> None:
 @inlined
 def _read_target(data: Bytes, at: int, end: int, is_post: bool, packet: Record) -> None:
     letters, is_login, has_secret = np.int64(0x2F), False, False
-    target, path = np.int64(1), np.int64(0)
+    target, path, is_login_path = np.int64(1), np.int64(0), False
     for offset in range(_TARGET_AT, end - at):
         letter = byte(data, at, offset)
         lower = letter | _LOWER_CASE if 0x41 <= letter <= 0x5A else letter
@@ -82,7 +82,7 @@ def _read_target(data: Bytes, at: int, end: int, is_post: bool, packet: Record) 
         if letters in _API_WORDS:
             return
         if letter == _QUERY and not path:
-            path = target
+            path, is_login_path = target, is_login
         is_login |= letters in _LOGIN_WORDS
         has_secret |= path > 0 and letters in _SECRET_WORDS
         if letter == _SPACE:
@@ -90,4 +90,4 @@ def _read_target(data: Bytes, at: int, end: int, is_post: bool, packet: Record) 
         target = (target * _DIGEST_FACTOR + letter) % _DIGEST_PRIME + 1
     is_attempt = has_secret or (is_login and is_post)
     packet.content = p.LOGIN_ATTEMPT if is_attempt else p.LOGIN_PAGE * is_login
-    packet.page = path if has_secret else target
+    packet.page = path if has_secret or is_login_path else target

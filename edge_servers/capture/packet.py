@@ -28,7 +28,7 @@ PACKET = np.dtype(
         *((name, "u4") for name in ("seq", "ack")),  # TCP's
         *((name, "u4") for name in ("first_word", "third_word")),  # of UDP's payload
         ("echo_seq", "u2"),  # the number of an echo that ping sent
-        ("page", "u2"),  # a digest of an HTTP request's target, less a query with a password; or 0
+        ("page", "u2"),  # a digest of an HTTP request's target, without the query of a login; or 0
         ("in_port", "u2"),  # 0 where it is not known
         ("vlan", "u2"),
         ("proto", "u2"),
@@ -43,7 +43,7 @@ PACKET = np.dtype(
         ("encapsulation", "u1"),  # the code of what hides the addresses from a switch, or 0
         ("tunnel", "u1"),  # the code of the tunnel that it is part of, outside or inside; or 0
         ("is_inner", "?"),  # it is what the packet before it carries, and no packet of its own
-        ("fragment", "?"),
+        ("fragment", "u1"),  # which it is, or 0
         ("is_routed", "?"),  # its TTL is not one that hosts start from: never a feature
         ("is_filled", "?"),  # a datagram's payload starts with one byte over and over
         ("zero_window", "?"),
@@ -66,6 +66,7 @@ NOT_IP = 257
 FIN, SYN, RST, PSH, ACK, URG = (1 << bit for bit in range(6))
 # A payload's content. The last two are HTTP's answers: a redirect or a server's error, and 408.
 DNS_QUERY, TLS_HANDSHAKE, LOGIN_PAGE, LOGIN_ATTEMPT, NO_PAGE, TIMED_OUT = range(1, 7)
+FIRST_FRAGMENT, LATER_FRAGMENT = 1, 2
 ARP_REQUEST, ARP_REPLY = 1, 2
 ECHO_REPLY, UNREACHABLE, ECHO, TIME_EXCEEDED = 0, 3, 8, 11
 UNREACHABLE6, TIME_EXCEEDED6, ECHO6, ECHO_REPLY6 = 1, 3, 128, 129

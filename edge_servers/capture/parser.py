@@ -287,7 +287,7 @@ def _ip(data: Bytes, at: int, frame: Record, packet: Record, fragments: Records)
         while proto in _EXTENSION_HEADERS and body + 8 <= end and offset == 0:
             size = u16(data, body) & 255
             if proto == _FRAGMENT_HEADER:
-                packet.fragment = True
+                packet.fragment = p.FIRST_FRAGMENT
                 datagram, offset, size = u32(data, body + 4), u16(data, body + 2) >> 3, 0
             step = (size + 2) * 4 if proto == _AUTHENTICATION_HEADER else (size + 1) * 8
             proto, body = u16(data, body) >> 8, body + step
@@ -313,6 +313,7 @@ def _ihl(data: Bytes, at: int) -> int:
 
 @inlined
 def _follow_fragment(packet: Record, first: Record, key: np.int64, offset: int) -> None:
+    packet.fragment = p.LATER_FRAGMENT if offset else p.FIRST_FRAGMENT
     if offset == 0:
         first.key, first.flags, first.message_type = key, packet.flags, packet.message_type
         first.src_port, first.dst_port = packet.src_port, packet.dst_port

@@ -62,7 +62,7 @@ COUNTED = {
     "repeated": "SYNs sent again after a pause, as a real stack does",
     # Requests for web pages and for names.
     "requests": "requests in HTTP or TLS, and DNS queries",
-    "same_request": "requests of any kind as long as the client's last to that service",
+    "same_request": "requests of the size, and for the page, of the client's last to that service",
     "waited": "seconds for which requests waited, counted when they are answered or given up",
     "guessed": "logins refused at a web form, by the same page again and again",
     "arranged": "datagrams in a flow that a connection just arranged, and nothing has refused",

@@ -216,7 +216,7 @@ def _is_transport_stream(packet: Record) -> bool:
 @inlined
 def is_later_fragment(packet: Record) -> bool:
     """It has no counter of its own, and goes by that of its datagram's first."""
-    return bool(packet.proto != p.TCP and packet.fragment and _counters(packet) == (0, 0))
+    return bool(packet.proto != p.TCP and packet.fragment == p.LATER_FRAGMENT)
 
 
 @inlined
@@ -254,7 +254,7 @@ def _remember(state: Record, packet: Record) -> None:
 
 @inlined
 def _count_stateless(seen: Record, packet: Record) -> None:
-    seen.stateless, seen.stateless_bytes, seen.fragments = 1, packet.payload, packet.fragment
+    seen.stateless, seen.stateless_bytes, seen.fragments = 1, packet.payload, packet.fragment > 0
     seen.crafted = _is_crafted(packet)
 
 

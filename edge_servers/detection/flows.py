@@ -292,7 +292,7 @@ def _count(flow: Record, packet: Record, forward: bool) -> None:
         flow.bytes += packet.length
         flow.flags |= packet.flags
         flow.encapsulation = packet.encapsulation
-        flow.tunnel = packet.tunnel or flow.tunnel * packet.fragment  # later ones have no header
+        flow.tunnel = packet.tunnel or flow.tunnel * (packet.fragment == p.LATER_FRAGMENT)
     else:
         flow.reply_packets += 1
         flow.reply_bytes += packet.length

@@ -14,7 +14,8 @@ _OTHER_PAGE = 2
 _FULL_SEGMENT, _NO_PAGE = 1400, 0xFFFF
 _SAME_PAGE_BYTES = 64
 """One page may differ by this much from one user to the next."""
-_LARGEST_LEAD = 32
+_CLEAR_LEAD, _LARGEST_LEAD = 2, 32
+"""One user may have mistyped and gone on, if only to the style sheet of the refusal."""
 
 
 @inlined
@@ -29,7 +30,7 @@ def on_request(
         client.logins_vary |= client.logins > 0 and not seen.same_request
     else:
         if client.is_at_form and not is_doubted(client):
-            _vote_for_welcome(service, client.login_answer)
+            _vote_for_welcome(client, service)
         client.logins = max(client.logins - _OTHER_PAGE, 0)
         client.logins_vary &= client.logins > 0
     client.is_at_form = False
@@ -56,19 +57,22 @@ def is_doubted(client: Record) -> bool:
 
 @inlined
 def is_unwelcome(client: Record, service: Record) -> bool:
-    is_known = service.welcome_lead > 0 and client.login_answer > 0
-    return bool(is_known and not _is_same_page(client.login_answer, service.welcome))
+    is_known = service.welcome_lead >= (1 if service.welcome == _NO_PAGE else _CLEAR_LEAD)
+    is_comparable = client.login_answer > 0 and client.form == service.form
+    return bool(is_known and is_comparable and not _is_welcomed(client, service))
 
 
 @inlined
-def _is_same_page(size: int, other: int) -> bool:
-    return max(size, other) - min(size, other) <= _SAME_PAGE_BYTES
+def _is_welcomed(client: Record, service: Record) -> bool:
+    size, other = client.login_answer, service.welcome
+    is_same_page = max(size, other) - min(size, other) <= _SAME_PAGE_BYTES
+    return bool(is_same_page and client.form == service.form)
 
 
 @inlined
-def _vote_for_welcome(service: Record, answer: int) -> None:
+def _vote_for_welcome(client: Record, service: Record) -> None:
     """A majority vote, since some users give up after a refusal and go elsewhere."""
     if not service.welcome_lead:
-        service.welcome = answer
-    step = 1 if _is_same_page(answer, service.welcome) else -1
+        service.form, service.welcome = client.form, client.login_answer
+    step = 1 if _is_welcomed(client, service) else -1
     service.welcome_lead = min(service.welcome_lead + step, _LARGEST_LEAD)

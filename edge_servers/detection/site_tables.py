@@ -107,8 +107,8 @@ def learn(
     client = usage.current(site.clients, state.client, now)
     service = usage.current(site.services, state.service, now)
     if state.has_just_asked:
-        seen.same_request = client.last_request == min(packet.payload, _LARGEST_SIZE)
-        client.last_request = min(packet.payload, _LARGEST_SIZE)
+        request = min(packet.payload, _LARGEST_SIZE) ^ packet.page
+        seen.same_request, client.last_request = client.last_request == request, request
         if packet.starts_http:
             logins.on_request(client, service, packet, state, seen)
     elif seen.exchanges and state.logs_in:

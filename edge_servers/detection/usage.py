@@ -29,8 +29,12 @@ USAGE = np.dtype(
         # In a second of activity.
         *((name, "f4") for name in ("usual_flows", "usual_packets", "usual_requests")),
         *((name, "f4") for name in ("usual_wait", "wait_deviation", "lateness")),  # see harm.py
-        *((name, "u2") for name in ("last_request", "login_answer")),  # their sizes
-        ("form", "u2"),  # the page of its latest attempt to log in
+        ("last_request", "u2"),  # a digest of its size and page
+        ("login_answer", "u2"),  # its size
+        (
+            "form",
+            "u2",
+        ),  # the page of a client's latest attempt to log in, or of a service's welcome
         ("logins", "i2"),  # attempts at a web form that got the same page, less other pages
         ("logins_vary", "?"),
         ("is_at_form", "?"),  # its latest request was an attempt, and has been answered

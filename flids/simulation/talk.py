@@ -147,6 +147,8 @@ class Talk:
             out[counter] = np.where(is_client, own, other) - used
             out["ack"] = np.where(is_client, other, own) * (out["flags"] & p.ACK > 0)
         out["first_word"][mark == DNS_ANSWER] = _ANSWER_FLAGS
+        has_no_header = (mark == FRAGMENT) & (out["first_word"] | out["echo_seq"] == 0)
+        out["fragment"][has_no_header] = p.LATER_FRAGMENT
         return out
 
     def _write_headers(self, out: Array, is_client: Array) -> None:

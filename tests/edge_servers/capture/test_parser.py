@@ -73,9 +73,8 @@ def test_later_fragments_take_the_ports_of_the_first(version):
     else:
         pieces = inet6.fragment6(NETWORKS["IPv6"] / inet6.IPv6ExtHdrFragment(id=7) / datagram, 1280)
     packets = parse(pieces, 101)
-    assert set(packets[["proto", "src_port", "dst_port", "fragment"]].tolist()) == {
-        (17, 5, 6, True)
-    }
+    assert set(packets[["proto", "src_port", "dst_port"]].tolist()) == {(17, 5, 6)}
+    assert packets["fragment"].tolist() == [p.FIRST_FRAGMENT] + [p.LATER_FRAGMENT] * len(pieces[1:])
     assert packets["payload"].sum() == 3000
     assert parse(pieces[1:], 101)["dst_port"].tolist() == [0] * (len(pieces) - 1)
 

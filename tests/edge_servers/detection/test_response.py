@@ -304,11 +304,17 @@ def test_one_side_of_a_tunnel_is_not_one_payload_over_and_over():
     assert blocks(judge(SUSPECTS_ALL, addressed([tunnelled(0) for _ in range(200)])))
 
 
+@pytest.mark.parametrize("starts_with_zeros", [False, True])
 @pytest.mark.parametrize("is_repeated", [False, True])
-def test_the_fragments_of_one_datagram_are_not_one_payload_over_and_over(is_repeated):
+def test_the_fragments_of_one_datagram_are_not_one_payload_over_and_over(
+    is_repeated, starts_with_zeros
+):
     datagram, is_first = np.arange(3000) // 10 * (not is_repeated), np.arange(3000) % 10 == 0
     words = np.random.default_rng(0).integers(1, 1 << 32, 300)[datagram]
-    pieces = stream(3000, 1000, fragment=True, digest=words, first_word=words * is_first, **FEED)
+    pieces = stream(
+        3000, 1000, digest=words, first_word=words * is_first * (not starts_with_zeros), **FEED
+    )
+    pieces["fragment"] = np.where(is_first, p.FIRST_FRAGMENT, p.LATER_FRAGMENT)
     assert bool(blocks(judge(SUSPECTS_ALL, pieces))) == is_repeated
 
 

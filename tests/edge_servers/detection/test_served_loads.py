@@ -54,6 +54,9 @@ def requests(seconds, rate, wait, src, *, at=ONSET, kept=0, size=80, answer=None
     return mixed(syns, answers(syns, flags=p.SYN | p.ACK), asks, replies)
 
 
+PAGE = np.random.default_rng(0).integers(380, 500, 3000)
+
+
 def regulars(later, seconds=6, **fields):
     before = requests(ONSET, 10, PROMPT, REGULARS, at=0, sources=5, **fields)
     return mixed(before, requests(seconds, 10, later, REGULARS, sources=5, **fields))
@@ -74,8 +77,11 @@ def test_an_http_flood_that_keeps_others_waiting_is_dropped_in_three_seconds(sta
 
 
 @pytest.mark.parametrize("kept", [0, 100])
-def test_a_crawler_or_proxy_that_keeps_others_waiting_is_limited_and_never_dropped(starter, kept):
-    load = requests(6, 150, 0.6, STRANGER, kept=kept, size=PAGE[:900])
+@pytest.mark.parametrize("varied", [{"size": PAGE[:900]}, {"page": np.arange(1, 901)}])
+def test_a_crawler_or_proxy_that_keeps_others_waiting_is_limited_and_never_dropped(
+    starter, kept, varied
+):
+    load = requests(6, 150, 0.6, STRANGER, kept=kept, **varied)
     stopped = blocks(judge(starter, regulars(0.6), load))
     assert {(str(one.match.src_ip), one.action) for one in stopped} == {(STRANGER, "limit")}
 
@@ -121,7 +127,6 @@ def pause():
     return [load]
 
 
-PAGE = np.random.default_rng(0).integers(380, 500, 3000)
 LOOK_ALIKES = {
     "a load test": lambda: [regulars(2 * PROMPT), requests(6, 2000, PROMPT, STRANGER, kept=50)],
     "a load test of a slow page": lambda: [regulars(PROMPT), requests(6, 100, 0.5, STRANGER)],
@@ -175,16 +180,16 @@ def attempts(rate=20, size=PASSWORDS, **answer):
     return requests(200 / rate, rate, PROMPT, STRANGER, size=size, answer=answer, **fields)
 
 
-def logs_in(at, **answer):
+def logs_in(at, form=FORM, **answer):
     """A user makes one attempt, and goes on to another page."""
     ask = partial(requests, 1, 1, PROMPT, REGULARS, starts_http=True)
-    return mixed(ask(at=at, content=p.LOGIN_ATTEMPT, answer=answer), ask(at=at + 0.5))
+    return mixed(ask(at=at, content=p.LOGIN_ATTEMPT, page=form, answer=answer), ask(at=at + 0.5))
 
 
 @pytest.mark.parametrize("rate", [1, 20, 500])
 @pytest.mark.parametrize("welcome", [{"content": p.NO_PAGE}, {"payload": 200}])
 def test_guessing_at_a_form_that_answers_200_is_dropped(starter, rate, welcome):
-    users = logs_in(1, **welcome), logs_in(2), logs_in(3, **welcome)  # The second gives up.
+    users = logs_in(2), *(logs_in(at, **welcome) for at in (1, 3, 4))  # The second gives up.
     assert blocked(judge(starter, *users, attempts(rate))) == {(STRANGER, "password_guessing")}
 
 
@@ -192,14 +197,20 @@ def test_guessing_at_a_form_that_answers_200_is_dropped(starter, rate, welcome):
 def test_a_guesser_may_fetch_the_form_before_each_guess_whatever_its_name(page, is_blocked):
     fetches = requests(10, 20, PROMPT, STRANGER, at=8.02, starts_http=True, page=page)
     assert (
-        bool(blocks(judge(SUSPECTS_ALL, logs_in(1, payload=50), attempts(), fetches))) == is_blocked
+        bool(blocks(judge(SUSPECTS_ALL, logs_in(1, content=p.NO_PAGE), attempts(), fetches)))
+        == is_blocked
     )
 
 
-@pytest.mark.parametrize("sizes", [[], [900], [880, 300, 930]])
+@pytest.mark.parametrize("sizes", [[], [900], [300], [880, 300, 930, 900]])
 def test_a_script_that_may_be_logging_in_to_many_accounts_gets_a_notice(sizes):
     users = [logs_in(at, payload=size) for at, size in enumerate(sizes)]
     assert {alert.action for alert in judge(SUSPECTS_ALL, *users, attempts())} == {"notice"}
+
+
+def test_the_welcome_of_one_form_says_nothing_of_another():
+    administrator = logs_in(1, FORM + 1, content=p.NO_PAGE)
+    assert not blocks(judge(SUSPECTS_ALL, administrator, attempts()))
 
 
 @pytest.mark.parametrize(("turns", "is_blocked"), [(2, True), (4, False)])
@@ -222,7 +233,7 @@ def test_logins_that_may_have_worked_are_no_refusals():
         "followed by other pages": [attempts(), pages],
     }
     for name, parts in honest.items():
-        assert not blocks(judge(SUSPECTS_ALL, logs_in(1, payload=50), *parts)), name
+        assert not blocks(judge(SUSPECTS_ALL, logs_in(1, content=p.NO_PAGE), *parts)), name
 
 
 @pytest.mark.parametrize(("size", "is_blocked"), [(PASSWORDS - 130, True), (30, False)])
@@ -261,6 +272,12 @@ def test_a_query_makes_another_page_unless_it_holds_a_password():
     form, attempt, *others = parse(spaced(frames))["page"].tolist()
     assert form == attempt
     assert len({0, form, *others}) == 4
+
+
+def test_a_form_is_the_same_wherever_it_leads():
+    lines = "POST /login?next=/a HTTP/1.1", "POST /login HTTP/1.1"
+    pages = parse(spaced(between() / TCP(flags="PA") / line for line in lines))["page"]
+    assert pages[0] == pages[1] != 0
 
 
 def test_a_dns_query_is_known_on_any_port():
