@@ -23,6 +23,9 @@ _DNS_NOT_QUERY, _ONE_QUESTION, _MOST_ADDITIONAL = 0xF80F, 0x10000, 2
 _LOGIN_WORDS = _words(b"login", b"logon", b"ignin", b"gn_in", b"gn-in", b"auth ", b"y_che")
 _SECRET_WORDS = _words(b"sword", b"asswd", b"pass=", b"&pwd=")
 _API_WORDS = _words(b"/api/", b"oauth")
+# The last four letters of a path that a browser fetches unasked.
+_PART_ENDINGS = _words(b".css", b".png", b".jpg", b".gif", b".svg", b".ico", b"webp", b"off2")
+(_SCRIPT_ENDING,) = _words(b".js")
 _FIVE_LETTERS, _LOWER_CASE, _SPACE, _QUERY, _TARGET_AT = (1 << 40) - 1, 0x20, 0x20, 0x3F, 5
 _DIGEST_FACTOR, _DIGEST_PRIME = 257, 65521
 
@@ -74,20 +77,27 @@ def read_datagram(data: Bytes, at: int, end: int, packet: Record) -> None:
 @inlined
 def _read_target(data: Bytes, at: int, end: int, is_post: bool, packet: Record) -> None:
     letters, is_login, has_secret = np.int64(0x2F), False, False
-    target, path, is_login_path = np.int64(1), np.int64(0), False
+    target, path, is_login_path, is_part = np.int64(1), np.int64(0), False, False
     for offset in range(_TARGET_AT, end - at):
         letter = byte(data, at, offset)
+        if letter in (_QUERY, _SPACE) and not path:
+            path, is_login_path, is_part = target, is_login, _is_part(letters)
         lower = letter | _LOWER_CASE if 0x41 <= letter <= 0x5A else letter
         letters = (letters << 8 | lower) & _FIVE_LETTERS
         if letters in _API_WORDS:
             return
-        if letter == _QUERY and not path:
-            path, is_login_path = target, is_login
         is_login |= letters in _LOGIN_WORDS
         has_secret |= path > 0 and letters in _SECRET_WORDS
         if letter == _SPACE:
             break
         target = (target * _DIGEST_FACTOR + letter) % _DIGEST_PRIME + 1
-    is_attempt = has_secret or (is_login and is_post)
-    packet.content = p.LOGIN_ATTEMPT if is_attempt else p.LOGIN_PAGE * is_login
+    if has_secret or (is_login and is_post):
+        packet.content = p.LOGIN_ATTEMPT
+    else:
+        packet.content = p.PAGE_PART if is_part else p.LOGIN_PAGE * is_login
     packet.page = path if has_secret or is_login_path else target
+
+
+@inlined
+def _is_part(letters: np.int64) -> bool:
+    return bool(letters & 0xFFFFFFFF in _PART_ENDINGS or letters & 0xFFFFFF == _SCRIPT_ENDING)

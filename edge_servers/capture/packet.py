@@ -65,7 +65,7 @@ NOT_IP = 257
 
 FIN, SYN, RST, PSH, ACK, URG = (1 << bit for bit in range(6))
 # A payload's content. The last two are HTTP's answers: a redirect or a server's error, and 408.
-DNS_QUERY, TLS_HANDSHAKE, LOGIN_PAGE, LOGIN_ATTEMPT, NO_PAGE, TIMED_OUT = range(1, 7)
+DNS_QUERY, TLS_HANDSHAKE, LOGIN_PAGE, LOGIN_ATTEMPT, PAGE_PART, NO_PAGE, TIMED_OUT = range(1, 8)
 FIRST_FRAGMENT, LATER_FRAGMENT = 1, 2
 ARP_REQUEST, ARP_REPLY = 1, 2
 ECHO_REPLY, UNREACHABLE, ECHO, TIME_EXCEEDED = 0, 3, 8, 11

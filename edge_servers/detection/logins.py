@@ -14,8 +14,7 @@ _OTHER_PAGE = 2
 _FULL_SEGMENT, _NO_PAGE = 1400, 0xFFFF
 _SAME_PAGE_BYTES = 64
 """One page may differ by this much from one user to the next."""
-_CLEAR_LEAD, _LARGEST_LEAD = 2, 32
-"""One user may have mistyped and gone on, if only to the style sheet of the refusal."""
+_LARGEST_LEAD = 32
 
 
 @inlined
@@ -23,6 +22,8 @@ def on_request(
     client: Record, service: Record, packet: Record, state: Record, seen: Record
 ) -> None:
     state.logs_in = packet.content == p.LOGIN_ATTEMPT
+    if packet.content == p.PAGE_PART:  # A refusal has its style sheet and pictures too.
+        return
     if state.logs_in:
         client.form = packet.page
     is_form = packet.content == p.LOGIN_PAGE or 0 < packet.page == client.form
@@ -57,9 +58,8 @@ def is_doubted(client: Record) -> bool:
 
 @inlined
 def is_unwelcome(client: Record, service: Record) -> bool:
-    is_known = service.welcome_lead >= (1 if service.welcome == _NO_PAGE else _CLEAR_LEAD)
-    is_comparable = client.login_answer > 0 and client.form == service.form
-    return bool(is_known and is_comparable and not _is_welcomed(client, service))
+    is_known = service.welcome_lead > 0 and client.login_answer > 0
+    return bool(is_known and client.form == service.form and not _is_welcomed(client, service))
 
 
 @inlined

@@ -189,7 +189,7 @@ def logs_in(at, form=FORM, **answer):
 @pytest.mark.parametrize("rate", [1, 20, 500])
 @pytest.mark.parametrize("welcome", [{"content": p.NO_PAGE}, {"payload": 200}])
 def test_guessing_at_a_form_that_answers_200_is_dropped(starter, rate, welcome):
-    users = logs_in(2), *(logs_in(at, **welcome) for at in (1, 3, 4))  # The second gives up.
+    users = logs_in(1, **welcome), logs_in(2), logs_in(3, **welcome)  # The second gives up.
     assert blocked(judge(starter, *users, attempts(rate))) == {(STRANGER, "password_guessing")}
 
 
@@ -202,10 +202,17 @@ def test_a_guesser_may_fetch_the_form_before_each_guess_whatever_its_name(page, 
     )
 
 
-@pytest.mark.parametrize("sizes", [[], [900], [300], [880, 300, 930, 900]])
+@pytest.mark.parametrize("sizes", [[], [900], [880, 300, 930]])
 def test_a_script_that_may_be_logging_in_to_many_accounts_gets_a_notice(sizes):
     users = [logs_in(at, payload=size) for at, size in enumerate(sizes)]
     assert {alert.action for alert in judge(SUSPECTS_ALL, *users, attempts())} == {"notice"}
+
+
+def test_fetching_a_refusals_style_sheet_is_not_going_on():
+    mistypes = logs_in(1, payload=300)
+    mistypes["content"][mistypes["starts_http"] & (mistypes["content"] == 0)] = p.PAGE_PART
+    assert not blocks(judge(SUSPECTS_ALL, mistypes, attempts()))
+    assert blocks(judge(SUSPECTS_ALL, logs_in(1, payload=300), attempts()))
 
 
 def test_the_welcome_of_one_form_says_nothing_of_another():
@@ -250,6 +257,9 @@ def test_a_broker_refuses_guesses_and_a_device_with_an_old_password(starter, siz
         (b"POST /Users/Sign_In HTTP/1.1", p.LOGIN_ATTEMPT, False),
         (b"GET /x?user=a&password=b HTTP/1.1", p.LOGIN_ATTEMPT, False),
         (b"GET /login HTTP/1.1", p.LOGIN_PAGE, False),
+        (b"GET /css/login.CSS?v=2 HTTP/1.1", p.PAGE_PART, False),
+        (b"GET /app.js HTTP/1.1", p.PAGE_PART, False),
+        (b"GET /home.jsp?icon=a.png HTTP/1.1", 0, False),
         (b"POST /api/login HTTP/1.1", 0, False),
         (b"POST /cart HTTP/1.1\r\nReferer: /login", 0, False),
         (b"HTTP/1.1 302 Found", p.NO_PAGE, False),
