@@ -80,14 +80,14 @@ def _read_target(data: Bytes, at: int, end: int, is_post: bool, packet: Record) 
     target, path, is_login_path, is_part = np.int64(1), np.int64(0), False, False
     for offset in range(_TARGET_AT, end - at):
         letter = byte(data, at, offset)
-        if letter in (_QUERY, _SPACE) and not path:
+        if letter in (_QUERY, _SPACE) and path == 0:
             path, is_login_path, is_part = target, is_login, _is_part(letters)
         lower = letter | _LOWER_CASE if 0x41 <= letter <= 0x5A else letter
         letters = (letters << 8 | lower) & _FIVE_LETTERS
         if letters in _API_WORDS:
             return
         is_login |= letters in _LOGIN_WORDS
-        has_secret |= path > 0 and letters in _SECRET_WORDS
+        has_secret |= bool(path > 0) and letters in _SECRET_WORDS
         if letter == _SPACE:
             break
         target = (target * _DIGEST_FACTOR + letter) % _DIGEST_PRIME + 1
