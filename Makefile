@@ -73,6 +73,7 @@ else
 endif
 
 soak: test-setup
+	@$(call install_packages,keepalived)
 	$(PYTEST) -m 'soak and not deployment' -s
 
 # The systemd units and the images, in a guest that reboots.

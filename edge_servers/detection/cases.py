@@ -127,9 +127,9 @@ class Case:
         if wide is None and self._is_wide(match):
             party = "source" if self.varies_in == "src_ip" else "victim"
             changes["evidence"] = f"one {party} of {MOST_NAMED + 1} or more: {alert.evidence}"
-        if match.src_ip is None:
-            changes["usual_rate"] = alert.service_rate
         others = [one for one in alike if one.match != alert.match]
+        usual = sum(one.usual_rate for one in (alert, *others))
+        changes["usual_rate"] = alert.service_rate if match.src_ip is None else usual
         if any(one.action == "limit" for one in (alert, *others)):
             changes["action"] = "limit"
         return (wide or alert).model_copy(update=changes)

@@ -208,7 +208,9 @@ class Detector:
         key = (_place(match), match.src_ip, evidence.kind.group)
         if match.in_port in self._uplinks:
             return self._open((*key, match.dest_ip), None, now)
-        return self._open(key, "dest_ip", now)
+        # A match with neither victim nor service would catch the source's answers to its clients.
+        service = None if evidence.kind.group == "probe" else match.dest_port
+        return self._open((*key, service), "dest_ip", now)
 
     def _live(self, key: Hashable, now: float) -> Case | None:
         case = self._cases.get(key)

@@ -86,6 +86,21 @@ def test_a_crawler_or_proxy_that_keeps_others_waiting_is_limited_and_never_dropp
     assert {(str(one.match.src_ip), one.action) for one in stopped} == {(STRANGER, "limit")}
 
 
+def test_a_suspects_many_victims_share_a_match_that_keeps_their_service_and_all_their_rates():
+    def alerts(*ports):
+        hosts = {f"10.9.0.{number}": port for number, port in enumerate(ports, 1)}
+        loads = (
+            requests(4, 50, PROMPT, STRANGER, dst=host, dst_port=port, in_port=1, starts_http=True)
+            for host, port in hosts.items()
+        )
+        return [one for one in judge(SUSPECTS_ALL, *loads) if one.kind != "host_sweep"]
+
+    assert {one.match.dest_port for one in alerts(80, 80, 8080, 8080, 8080)} == {80, 8080}
+    first, *_, wide = alerts(80, 80, 80, 80)
+    assert (wide.match.dest_ip, wide.match.dest_port) == (None, 80)
+    assert wide.usual_rate >= 3 * first.usual_rate > 0
+
+
 def test_a_new_client_is_not_blamed_for_a_server_that_froze_and_never_served_it(starter):
     past = requests(ONSET, 10, PROMPT, REGULARS, at=0, sources=5)
     surge = requests(1, 200, PROMPT, "198.51.100.1", sources=100)
