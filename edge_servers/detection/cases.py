@@ -48,6 +48,8 @@ class Case:
     since: float
     """When the attack began, or began again after a lull."""
     latest: float
+    service: int | None = None
+    """The port that all its findings share, if they are about requests, logins or connections."""
     expires: float = 0.0
     caught: set[Address | None] = field(default_factory=set)
     """The first few sources that were also caught on their own, under a wider match."""

@@ -194,7 +194,11 @@ class Detector:
             if evidence.variant.group == "flood":
                 return self._open(_subnet_key(match), "src_ip", now)
             return self._open((_subnet_key(match), match.src_ip), None, now)
-        if (own := suspect.case) and now - own.latest < _LULL and own.names(match.src_ip):
+        # A match that gave up its service would catch the source's answers to its own clients.
+        service = None if evidence.kind.group in ("flood", "probe") else match.dest_port
+        own = suspect.case
+        is_ongoing = own and now - own.latest < _LULL and own.names(match.src_ip)
+        if own and is_ongoing and (own.service == service or own.covers(match)):
             return own
         flood_key = (_place(match), match.dest_ip)
         flood = self._live(flood_key, now)
@@ -205,21 +209,23 @@ class Detector:
             if flood and now - flood.latest > _ANOTHER_ATTACK:
                 del self._cases[flood_key]
             return self._open(flood_key, "src_ip", now)
-        key = (_place(match), match.src_ip, evidence.kind.group)
+        key = (_place(match), match.src_ip, evidence.kind.group, service)
         if match.in_port in self._uplinks:
-            return self._open((*key, match.dest_ip), None, now)
-        # A match with neither victim nor service would catch the source's answers to its clients.
-        service = None if evidence.kind.group == "probe" else match.dest_port
-        return self._open((*key, service), "dest_ip", now)
+            return self._open((*key, match.dest_ip), None, now, service)
+        return self._open(key, "dest_ip", now, service)
 
     def _live(self, key: Hashable, now: float) -> Case | None:
         case = self._cases.get(key)
         return case if case and case.latest - _END < now < case.expires else None
 
     def _open(
-        self, key: Hashable, varies_in: Literal["src_ip", "dest_ip"] | None, now: float
+        self,
+        key: Hashable,
+        varies_in: Literal["src_ip", "dest_ip"] | None,
+        now: float,
+        service: int | None = None,
     ) -> Case:
-        case = self._live(key, now) or Case(repr((key, now)), varies_in, since=now, latest=now)
+        case = self._live(key, now) or Case(repr((key, now)), varies_in, now, now, service)
         return _remember(self._cases, key, case)
 
 

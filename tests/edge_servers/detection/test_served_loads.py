@@ -101,6 +101,14 @@ def test_a_suspects_many_victims_share_a_match_that_keeps_their_service_and_all_
     assert wide.usual_rate >= 3 * first.usual_rate > 0
 
 
+def test_a_suspect_that_goes_on_to_another_service_of_its_victim_has_a_match_for_each():
+    loads = (
+        requests(4, 50, PROMPT, STRANGER, at=at, dst_port=port, in_port=1, starts_http=True)
+        for at, port in ((0, 80), (4, 8080), (8, 80))
+    )
+    assert {one.match.dest_port for one in judge(SUSPECTS_ALL, *loads)} == {80, 8080}
+
+
 def test_a_new_client_is_not_blamed_for_a_server_that_froze_and_never_served_it(starter):
     past = requests(ONSET, 10, PROMPT, REGULARS, at=0, sources=5)
     surge = requests(1, 200, PROMPT, "198.51.100.1", sources=100)
