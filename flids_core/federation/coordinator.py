@@ -203,7 +203,7 @@ class Coordinator:
             return
         present = self._present(now)
         # An edge that was just added can open the model only once the others have resealed it.
-        ready = [edge for edge in present if not self._name or self._is_settled(edge)]
+        ready = [edge for edge in present if not self._sealed or self._is_settled(edge)]
         if present and (len(ready) == len(self._keys.edges) or now >= self._grace_ends):
             self._grace_ends = now
             wanted = self._settings.drawn_of(len(present))
