@@ -149,6 +149,9 @@ class TruthTable:
             if attackers:
                 raise FlidsError(f"{where} is benign but names attackers: correct one of the two.")
             return
+        kind = AttackKind.named(kind) or kind
+        if not attackers and not victims and kind == AttackKind.DHCP_STARVATION:
+            victims = _networks("255.255.255.255")  # Its clients are made up, and ask every host.
         if not attackers and not victims:
             raise FlidsError(f"{where} is of kind {kind!r}: name its attackers or its victims.")
         first, last = row["firstattacktime"], row["lastattacktime"]
@@ -158,7 +161,6 @@ class TruthTable:
             raise FlidsError(f"{where} ends before it starts: give times, and not a duration.")
         if ports and protocols and not {TCP, UDP} & set(protocols):
             raise FlidsError(f"{where} has a port, which only TCP and UDP have: remove it.")
-        kind = AttackKind.named(kind) or kind
         attacks.append(Attack(kind, attackers, victims, start, end, protocols, ports, honest))
 
 

@@ -182,6 +182,12 @@ def test_a_wrong_table_is_refused_before_any_training(folder, rows, cause):
         train([folder / "scan.pcap"], truth(folder, rows))
 
 
+def test_dhcp_starvation_needs_no_parties_and_is_what_asks_every_host(folder):
+    table = TruthTable(truth(folder, "scan.pcap,DHCP starvation,,,\n"))
+    [attack] = table.attacks_in(folder / "scan.pcap")
+    assert [str(one) for one in attack.victims] == ["255.255.255.255/32"]
+
+
 def test_a_table_without_a_needed_column_is_refused(tmp_path):
     with pytest.raises(FlidsError, match="no column 'victims'"):
         TruthTable(truth(tmp_path, "a.pcap,benign,\n", "file,kind,attackers\n"))
