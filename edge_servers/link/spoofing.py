@@ -65,6 +65,7 @@ class SpoofingWatch:
         is_pushed = self._note_push(seen, holder)
         if not (self._inquiries and seen.port):
             self._listen(seen, holder, is_pushed)
+            self._notice_second_answer(seen, holder)
         elif holder in self._verdicts and seen.now < holder.probe_due:
             self._repeat(holder)
         elif holder.probes and not holder.is_verified and not self._holders.rivals(holder):
@@ -132,6 +133,16 @@ class SpoofingWatch:
                 holder.is_accused = True
                 owner = owners[-1] if owners else None
                 self._report(holder, owner, "notice", "which has not been heard since")
+
+    def _notice_second_answer(self, seen: Sighting, holder: Holder) -> None:
+        """A machine answers ARP on all its cards, but a solicitation only on the right one."""
+        if is_ipv4(seen.source) or not seen.is_reply or holder.is_accused:
+            return
+        for rival in self._holders.rivals(holder):
+            if (first := rival.claim) and first.is_reply and _is_owner(rival, holder):
+                is_same_question = first.destination == seen.destination and not seen.is_gratuitous
+                if is_same_question and seen.now - first.now < _AT_ONCE:
+                    self._report(holder, rival, "notice", "which answered the same question")
 
     def _inquire(self, seen: Sighting, holder: Holder) -> None:
         """Beyond an uplink, only a disputed address is asked about: the rest have their edge."""

@@ -178,6 +178,20 @@ class TestInAFile:
         )
         assert [alert.action for alert in alerts] == actions
 
+    @pytest.mark.parametrize(
+        ("version", "later", "actions"),
+        [(6, 0.001, ["notice"]), (6, 2, []), (4, 0.001, [])],
+        ids=["spoof", "failover", "a machine with two cards"],
+    )
+    def test_a_second_answer_to_one_solicitation_gets_a_notice(self, version, later, actions):
+        taken, _, told = ADDRESSES[version]
+        alerts = in_file(
+            sent(claim(VICTIM, told, taken, op=1)),
+            sent(claim(OWNER, taken, told), 0.001),
+            sent(claim(SPOOFER, taken, told), 0.001 + later),
+        )
+        assert [alert.action for alert in alerts] == actions
+
     def test_keepalived_may_announce_a_quiet_address_twice(self):
         assert not in_file(
             sent(claim(OWNER, TAKEN, TOLD, op=1)),
