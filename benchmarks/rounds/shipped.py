@@ -4,17 +4,17 @@ import json
 import statistics
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from benchmarks.harness.rounds import in_process
 from edge_servers.learner import EdgeLearner
 from edge_servers.setup import EdgeSetup
 from flids_core.federation.coordinator import Coordinator
-from flids_core.federation.direct import run_round
+from flids_core.federation.direct import Exchange, run_round
 from flids_core.federation.participant import Participant
 from flids_core.site.bundles import Site
-from flids_core.site.cells import default_cell
+from flids_core.site.cells import Cell, default_cell
 from flids_core.site.keys import PublicKeys
 from flids_core.site.provisioning import provision
 from flids_core.site.settings import EdgeSettings, Settings
@@ -22,26 +22,35 @@ from flids_core.site.settings import EdgeSettings, Settings
 EDGES, ROUNDS = 6, 15
 
 
-def timed_rounds(site: Site, *, clear: bool) -> Callable[[], tuple[float, bytes]]:
-    """Makes the site. Each call then runs a round, and gives its seconds and the model."""
+def new_site(
+    site: Site, cells: Sequence[Cell], *, clear: bool
+) -> tuple[list[EdgeSetup], Coordinator, Exchange]:
+    """A site in this process, with an edge for each of the cells, which trains as a live one."""
     edges = {
-        f"edge{at + 1}": EdgeSettings(datapath_id=at + 1, copy_port=1, cell=default_cell(at, EDGES))
-        for at in range(EDGES)
+        f"edge{at + 1}": EdgeSettings(datapath_id=at + 1, copy_port=1, cell=cell)
+        for at, cell in enumerate(cells)
     }
     settings, participants = Settings(edges=edges), {}
     provision(site, settings)
-    for name, edge in edges.items():
-        setup = EdgeSetup(folder=site.edge(name).folder, repeatable=True)
-        weights, basis = setup.start.weights, setup.start.architecture.basis(edge.cell)
+    setups = [EdgeSetup(folder=site.edge(name).folder, repeatable=True) for name in edges]
+    for name, setup in zip(edges, setups, strict=True):
+        weights, basis = setup.start.weights, setup.start.architecture.basis(setup.own.cell)
         learner = EdgeLearner(setup)
         participants[name] = Participant(
             setup.keys, settings.rounds, learner, weights, basis, clear=clear
         )
     coordinator = Coordinator(site.controller.keys(PublicKeys), settings.rounds, clear=clear)
+    return setups, coordinator, in_process(participants)
+
+
+def timed_rounds(site: Site, *, clear: bool) -> Callable[[], tuple[float, bytes]]:
+    """Makes the site. Each call then runs a round, and gives its seconds and the model."""
+    cells = [default_cell(at, EDGES) for at in range(EDGES)]
+    _, coordinator, exchange = new_site(site, cells, clear=clear)
 
     def next_round() -> tuple[float, bytes]:
         start = time.perf_counter()
-        record = run_round(coordinator, in_process(participants))
+        record = run_round(coordinator, exchange)
         assert record
         assert record.outcome == "adopted", record
         assert len(record.roster) == EDGES, record
