@@ -13,14 +13,18 @@ def _words(*texts: bytes) -> tuple[int, ...]:
 _METHODS = _words(b"GET ", b"POST", b"HEAD", b"PUT ")
 _POST, _HTTP, _UNAUTHORISED, _TIMED_OUT = _words(b"POST", b"HTTP", b" 401", b" 408")
 _NO_VERDICTS = _words(b" 3", b" 5")
-# FTP, SMTP and POP3; then MQTT 3's CONNACK, for a bad password and for no authority.
-_DENIALS = _words(b"530 ", b"535 ", b"-ERR", b"\x20\x02\x00\x04", b"\x20\x02\x00\x05")
+# FTP and SMTP; then MQTT 3's CONNACK, for a bad password and for no authority.
+_DENIALS = _words(b"530 ", b"535 ", b"\x20\x02\x00\x04", b"\x20\x02\x00\x05")
+# Redis says -ERR of any mistake, and -WRONGTYPE of some, but -WRONGPASS of a password.
+_POP3_DENIAL, _REDIS_DENIAL, _REDIS_DENIAL_END = _words(b"-ERR", b"-WRO", b"NGPA")
+_POP3_PORT = 110
 _MQTT5_DENIALS, _MQTT5_ANY_LENGTH = _words(b"\x20\x00\x00\x86", b"\x20\x00\x00\x87"), 0xFF80FFFF
 _TLS_HANDSHAKE, _TLS_CIPHER_CHANGE, _FINISHED_BYTES = 0x1603, 0x1403, 100
 _DNS_NOT_QUERY, _ONE_QUESTION, _MOST_ADDITIONAL = 0xF80F, 0x10000, 2
 
 # Any five letters in a row of a request's target. An API refuses with 401, and means its 200.
 _LOGIN_WORDS = _words(b"login", b"logon", b"ignin", b"gn_in", b"gn-in", b"auth ", b"y_che")
+_SESSION_ENDINGS = _words(b"session ", b"essions ")
 _SECRET_WORDS = _words(b"sword", b"asswd", b"pass=", b"&pwd=")
 _API_WORDS = _words(b"/api/", b"oauth")
 # The last four letters of a path that a browser fetches unasked.
@@ -55,6 +59,10 @@ def read_segment(data: Bytes, at: int, end: int, packet: Record) -> None:
         first >> 16 == _TLS_CIPHER_CHANGE and _record_is_alone(packet)
     ):
         packet.content = p.TLS_HANDSHAKE
+    elif first == _POP3_DENIAL:
+        packet.denial = packet.src_port == _POP3_PORT
+    elif first == _REDIS_DENIAL:
+        packet.denial = at + 8 <= end and _word(data, at + 4) == _REDIS_DENIAL_END
     else:
         packet.denial = first in _DENIALS or first & _MQTT5_ANY_LENGTH in _MQTT5_DENIALS
 
@@ -83,11 +91,12 @@ def _read_target(data: Bytes, at: int, end: int, is_post: bool, packet: Record) 
         if letter in (_QUERY, _SPACE) and path == 0:
             path, is_login_path, is_part = target, is_login, _is_part(letters)
         lower = letter | _LOWER_CASE if 0x41 <= letter <= 0x5A else letter
-        letters = (letters << 8 | lower) & _FIVE_LETTERS
-        if letters in _API_WORDS:
+        letters = letters << 8 | lower
+        word = letters & _FIVE_LETTERS
+        if word in _API_WORDS:
             return
-        is_login |= letters in _LOGIN_WORDS
-        has_secret |= bool(path > 0) and letters in _SECRET_WORDS
+        is_login |= word in _LOGIN_WORDS or letters in _SESSION_ENDINGS
+        has_secret |= bool(path > 0) and word in _SECRET_WORDS
         if letter == _SPACE:
             break
         target = (target * _DIGEST_FACTOR + letter) % _DIGEST_PRIME + 1

@@ -70,6 +70,7 @@ COUNTED = {
     # Never features.
     "offered": "SYNs answered so soon that their client cannot have given up",
     "novel": "flows to a service that their client has not asked before",
+    "other_page": "web requests for another page than the last, or in TLS for one of another size",
     "idle": "connections left waiting in which the client has said nothing",
     "dripping": "connections whose first HTTP request comes in parts",
     "shut": "connections whose client keeps its window shut",

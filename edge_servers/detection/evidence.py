@@ -165,7 +165,8 @@ def _is_slow(seen: Evidence) -> bool:
 
 def _is_guessing(seen: Evidence) -> bool:
     logs_in = min(seen.share("to_login"), seen.share("served")) >= 0.5
-    return seen.view == PAIR and (seen["denied"] + seen["delayed"] >= seen["events"] / 5 or logs_in)
+    is_refused = seen["denied"] + seen["delayed"] >= seen["events"] / 5 or seen["guessed"] > 0
+    return seen.view == PAIR and (is_refused or logs_in)
 
 
 def _is_http_flood(seen: Evidence) -> bool:

@@ -28,6 +28,7 @@ FLOW_STATE = np.dtype(
         ("sent", "i8"),  # the client's payload so far
         # Of the client's last packet: its two counters (see ``_counters``), size and IP id.
         *((name, "u4") for name in ("first_counter", "second_counter", "payload")),
+        ("answer_bytes", "u4"),  # the server's payload since the client's latest request
         ("server_seq", "u4"),  # the number in the server's SYN-ACK
         ("ip_id", "u2"),
         ("answered", "?"),  # the server sent something other than a reset or an error

@@ -77,6 +77,10 @@ class Episode:
         return bool((seen["served"] or seen["replies"] or seen["exchanges"]) and not is_failing)
 
     @property
+    def keeps_to_one_page(self) -> bool:
+        return self.share("other_page", "requests") <= 1 - _MOST
+
+    @property
     def is_failing(self) -> bool:
         seen = self.latest
         return seen.share("failed") >= 0.5 or seen.share("unanswered", "stateless") >= 0.5
@@ -207,8 +211,14 @@ def _guesses_passwords(episode: Episode) -> bool:
     seen = episode.latest
     if seen.kind.name != AttackKind.PASSWORD_GUESSING or episode.is_usual:
         return False  # Everyone is refused while a directory is down.
-    if 2 * seen["guessed"] > seen["denied"] and not seen.level("unwelcome"):
+    is_at_form = 2 * seen["guessed"] > seen["denied"]
+    if is_at_form and not seen.level("unwelcome"):
         return False  # For all that the edge knows, that page lets a client in.
+    # Most logins by HTTP begin with a 401, and a client whose token has expired goes on with its
+    # work. A guesser gets nothing else, and stays where it is.
+    is_stuck = seen.share("denied", "exchanges") >= _MOST and episode.keeps_to_one_page
+    if seen["requests"] and seen["denied"] and not (is_at_form or is_stuck):
+        return False
     if seen.share("denied", "exchanges") >= 0.2:
         # A device with an old password tries that one, at the pace of its reconnections.
         is_same = episode["same_request"] >= episode["exchanges"] - 1
@@ -247,9 +257,9 @@ def _causes_harm(episode: Episode) -> bool:
         return False  # A few requests to a server that answers nobody cost it nothing.
     at_once, requests = seen["waited"] / max(seen["seconds"], 1e-3), episode["requests"]
     is_always_waiting = at_once >= _ALWAYS_WAITING
-    is_repeating = is_always_waiting and seen.share("same_request", "requests") >= _MOST
+    is_alike = seen.share("same_request", "requests") >= _MOST and episode.keeps_to_one_page
     return (
-        (is_repeating and requests >= _FEWEST_REPEATS)
+        (is_always_waiting and is_alike and requests >= _FEWEST_REPEATS)
         or (at_once > _BROWSER_CONNECTIONS and requests >= 2 * _FEWEST_REPEATS)
         or (requests >= _LARGEST_PAGE and (is_always_waiting or episode.load("requests") >= SLACK))
     )
@@ -263,8 +273,10 @@ def _hammers(episode: Episode) -> bool:
     seen = episode.latest
     is_stranger = seen.is_proven and not seen.level("usual_packets")
     is_unfinished = episode["slow"] - episode["stalled"] >= _FEWEST_DRIPPING
-    is_pointless = is_unfinished or episode["same_request"] >= _MOST * episode["requests"]
-    return is_stranger and is_pointless and episode["seconds"] >= _UNRELENTING_SECONDS
+    is_alike = episode["same_request"] >= _MOST * episode["requests"] and episode.keeps_to_one_page
+    return (
+        is_stranger and (is_unfinished or is_alike) and episode["seconds"] >= _UNRELENTING_SECONDS
+    )
 
 
 def _overwhelms(episode: Episode) -> bool:

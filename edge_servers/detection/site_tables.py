@@ -113,6 +113,8 @@ def learn(
             logins.on_request(client, service, packet, state, seen)
     elif seen.exchanges and state.logs_in:
         logins.on_answer(client, packet, seen)
+    if packet.proto == p.TCP and state.is_past_handshake:
+        _compare_pages(client, packet, state, seen)
     is_success = _is_success(packet, flow, state, seen) and not logins.is_doubted(client)
     is_first = is_success and not state.succeeded
     state.succeeded |= is_success
@@ -138,6 +140,20 @@ def learn(
         usage.check_for_surge(source, False, now)
         if is_first:
             _learn_headers(source, state)
+
+
+@inlined
+def _compare_pages(client: Record, packet: Record, state: Record, seen: Record) -> None:
+    """Inside TLS, requests for a gallery's pictures have one length, but their answers differ."""
+    page = packet.page
+    if not state.speaks_http:
+        state.answer_bytes += seen.reply_bytes
+        if not (state.has_just_asked or seen.closed):
+            return
+        page, state.answer_bytes = state.answer_bytes & _LARGEST_SIZE, 0
+    if page:
+        seen.other_page = client.last_page != 0 and client.last_page != page
+        client.last_page = page
 
 
 @inlined

@@ -109,7 +109,7 @@ def test_arp_and_neighbour_discovery_run_from_the_asker_to_the_address_asked_abo
 
 def test_a_refused_login_is_noticed():
     starts = [b"530 no", b"-ERR", b"HTTP/1.1 401 No", b"230 yes", b"HTTP/1.1 200 OK", b""]
-    packets = parse([between() / TCP() / start for start in starts])
+    packets = parse([between() / TCP(sport=110) / start for start in starts])
     assert packets["denial"].tolist() == [True] * 3 + [False] * 3
 
 

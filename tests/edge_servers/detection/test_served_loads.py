@@ -86,6 +86,19 @@ def test_a_crawler_or_proxy_that_keeps_others_waiting_is_limited_and_never_dropp
     assert {(str(one.match.src_ip), one.action) for one in stopped} == {(STRANGER, "limit")}
 
 
+@pytest.mark.parametrize("kept", [6, 0])
+@pytest.mark.parametrize(("sizes", "is_blocked"), [(900, True), (PAGE[:120], False)])
+def test_inside_tls_requests_of_one_length_are_one_request_only_if_their_answers_are_too(
+    starter, kept, sizes, is_blocked
+):
+    load = requests(6, 20, 0.25, STRANGER, kept=kept, answer={"payload": sizes})
+    ends = load[load["flags"] == p.SYN] if not kept else load[:0]
+    ends["time"], ends["flags"] = ends["time"] + 0.26, p.FIN | p.ACK
+    crowd = requests(6, 300, 0.6, "198.51.0.1", sources=200, size=PAGE[:1800])
+    alerts = judge(starter, regulars(0.6), crowd, load, ends)
+    assert ((STRANGER, "http_flood") in blocked(alerts)) == is_blocked
+
+
 def test_a_suspects_many_victims_share_a_match_that_keeps_their_service_and_all_their_rates():
     def alerts(*ports):
         hosts = {f"10.9.0.{number}": port for number, port in enumerate(ports, 1)}
@@ -254,6 +267,31 @@ def test_a_script_that_gets_further_than_a_mailboxs_password_is_not_guessing(tur
     assert bool(blocks(judge(SUSPECTS_ALL, *parts))) == is_blocked
 
 
+@pytest.mark.parametrize(
+    ("page", "denial", "is_blocked"),
+    [(FORM, True, True), (np.arange(1, 201), True, False), (FORM, np.arange(200) % 3 < 2, False)],
+    ids=["guesses", "an expired token", "NTLM's two challenges"],
+)
+def test_a_401_is_a_wrong_guess_only_if_nothing_else_happens(page, denial, is_blocked):
+    fields = {"size": PASSWORDS, "page": page, "starts_http": True}
+    tries = requests(10, 20, PROMPT, STRANGER, answer={"denial": denial, "page": 0}, **fields)
+    assert bool(blocks(judge(SUSPECTS_ALL, tries))) == is_blocked
+
+
+@pytest.mark.parametrize(
+    ("port", "payload", "denial"),
+    [
+        (110, b"-ERR [AUTH] Authentication failed.", True),
+        (6379, b"-WRONGPASS invalid username-password pair", True),
+        (6379, b"-ERR unknown subcommand 'SETINFO'", False),
+        (6379, b"-WRONGTYPE Operation against a key", False),
+    ],
+)
+def test_not_every_error_refuses_a_login(port, payload, denial):
+    (packet,) = parse(spaced([between() / TCP(sport=port, flags="PA") / payload]))
+    assert packet["denial"] == denial
+
+
 def test_logins_that_may_have_worked_are_no_refusals():
     pages = requests(10, 20, PROMPT, STRANGER, at=8.02, starts_http=True)
     honest = {
@@ -279,6 +317,9 @@ def test_a_broker_refuses_guesses_and_a_device_with_an_old_password(starter, siz
         (b"POST /wp-login.php HTTP/1.1", p.LOGIN_ATTEMPT, False),
         (b"POST /Users/Sign_In HTTP/1.1", p.LOGIN_ATTEMPT, False),
         (b"GET /x?user=a&password=b HTTP/1.1", p.LOGIN_ATTEMPT, False),
+        (b"POST /sessions HTTP/1.1", p.LOGIN_ATTEMPT, False),
+        (b"POST /session/7/click HTTP/1.1", 0, False),
+        (b"POST /submission HTTP/1.1", 0, False),
         (b"GET /login HTTP/1.1", p.LOGIN_PAGE, False),
         (b"GET /css/login.CSS?v=2 HTTP/1.1", p.PAGE_PART, False),
         (b"GET /app.js HTTP/1.1", p.PAGE_PART, False),
