@@ -22,7 +22,8 @@ PACKET = np.dtype(
         ("named_mac", "u8"),
         ("target_mac", "u4"),  # the low 32 bits of ARP's
         ("leased", "u4"),  # the address that a DHCP answer gives its client, or 0
-        ("digest", "u4"),  # of the start of a datagram's payload, if that is binary; or else 0
+        # Of the start of a datagram's binary payload, or of where a segment may hold a password.
+        ("digest", "u4"),  # 0 if there is none, or if the capture hides it
         ("length", "u4"),  # of the IP packet
         ("payload", "u4"),  # bytes after the transport header
         *((name, "u4") for name in ("seq", "ack")),  # TCP's
@@ -66,6 +67,8 @@ NOT_IP = 257
 FIN, SYN, RST, PSH, ACK, URG = (1 << bit for bit in range(6))
 # A payload's content. The last two are HTTP's answers: a redirect or a server's error, and 408.
 DNS_QUERY, TLS_HANDSHAKE, LOGIN_PAGE, LOGIN_ATTEMPT, PAGE_PART, NO_PAGE, TIMED_OUT = range(1, 8)
+CHUNK, SILENCE = 8, 9
+"""A piece of an HTTP body that is sent as it is made, and a datagram of zeros: muted sound."""
 FIRST_FRAGMENT, LATER_FRAGMENT = 1, 2
 ARP_REQUEST, ARP_REPLY = 1, 2
 ECHO_REPLY, UNREACHABLE, ECHO, TIME_EXCEEDED = 0, 3, 8, 11

@@ -3,7 +3,7 @@
 import numpy as np
 
 from edge_servers.capture import packet as p
-from edge_servers.capture.content import read_datagram, read_segment
+from edge_servers.capture.content import digest_ending, read_datagram, read_segment
 from edge_servers.capture.duplicates import RecentPackets, is_duplicate, new_recent_packets
 from edge_servers.capture.tunnels import tunnel_header
 from edge_servers.kernels import Bytes, Record, Records, byte, inlined, kernel
@@ -203,6 +203,8 @@ def _digest(data: Bytes, at: int, end: int, packet: Record) -> None:
         value, changed, bits = value * _HASH_FACTOR + word, changed | word ^ filling, bits | word
     # A short snap may hide what changes.
     packet.is_filled = not changed and end - at >= min(_FILLING_BYTES, packet.payload)
+    if packet.is_filled and not filling:
+        packet.content = p.SILENCE
     if end - at >= min(_DIGESTED_BYTES, packet.payload):
         packet.digest = (value ^ value >> 32) * (bits & 0x80808080 != 0)
 
@@ -298,7 +300,9 @@ def _ip(data: Bytes, at: int, frame: Record, packet: Record, fragments: Records)
     packet.proto, packet.length = proto, length
     header = 0 if offset else _transport(data, body, min(end, at + length), packet)
     packet.payload = max(at + length - body - header, 0)
-    if proto != p.TCP and not offset:
+    if proto == p.TCP and not offset:
+        digest_ending(data, body + header, end, packet)
+    elif not offset:
         _digest(data, body + header, min(end, at + length), packet)
     if packet.fragment:
         key = datagram ^ np.int64(packet.src_lo) << 16 ^ np.int64(packet.dst_lo) << 32

@@ -29,6 +29,8 @@ FLOW_STATE = np.dtype(
         # Of the client's last packet: its two counters (see ``_counters``), size and IP id.
         *((name, "u4") for name in ("first_counter", "second_counter", "payload")),
         ("answer_bytes", "u4"),  # the server's payload since the client's latest request
+        ("attempt", "u4"),  # the digests of the client's last two messages: a name and a password
+        *((name, "u2") for name in ("last_answer", "last_delayed")),  # their sizes
         ("server_seq", "u4"),  # the number in the server's SYN-ACK
         ("ip_id", "u2"),
         ("answered", "?"),  # the server sent something other than a reset or an error
@@ -77,6 +79,9 @@ _BARE_SEGMENT, _IPV6_EXTRA, _SYN_OPTIONS = 40, 20, 12
 _RTSP = 554
 _TLS_ALERT_BYTES, _TICKETS, _TICKET_BYTES, _INSTANT = 31, 2, 700, 1e-6
 _WEB_PORTS = (80, 443, 8000, 8080, 8443)
+_SHELL_PORTS = (22, 23, 2222, 2323)
+_SMALLEST_BUFFER = 1 << 15
+_FASTEST_SOUND, _SOUND_BURST = 2000, 64
 _MPEG_SYNC, _MPEG_PACKET_BYTES = 0x47, 188
 
 _LOGIN_PORTS = (
@@ -131,6 +136,7 @@ def on_client_packet(seen: Record, packet: Record, flow: Record, state: Record, 
         seen.established, seen.established_bytes = 1, packet.payload  # a tunnel that works
     else:
         _count_stateless(seen, packet)
+        seen.crafted *= not _is_muted_sound(packet, flow)
         seen.events = _STATELESS_PACKET
         seen.unanswered, seen.rejected = not state.answered, state.refused
         is_same_datagram = is_later_fragment(packet)
@@ -206,6 +212,12 @@ def _counts_up(first: int, third: int) -> bool:
     """RTP and ping count in the first word, iperf3 in the third, and WireGuard there backwards."""
     backwards = third >> 24 if third & 0xFFFFFF == 0 else 0
     return 0 < first & 0xFFFF < _LARGEST_SKIP or 0 < (backwards or third) < _LARGEST_SKIP
+
+
+@inlined
+def _is_muted_sound(packet: Record, flow: Record) -> bool:
+    most = _FASTEST_SOUND * (flow.end - flow.start) + _SOUND_BURST
+    return bool(packet.content == p.SILENCE and flow.packets <= most)
 
 
 @inlined
@@ -296,6 +308,9 @@ def _count_established(
     if flow.flags & p.SYN and not state.completed:
         if packet.flags & p.RST:
             seen.aborted, state.aborted = not state.aborted, True
+            # HAProxy's check. A forger's system, or a scanner's, resets without acknowledging.
+            is_check = state.answered and _step(packet.ack, state.server_seq) == 1
+            seen.offered = -seen.aborted * (is_check and not state.crafted)
             return
         seen.completed = state.completed = True
         seen.failed, state.asked_at = -1, now
@@ -312,12 +327,17 @@ def _count_established(
         if not (state.dripping or state.client_spoke_last):
             # Logs, metrics and WebSockets also send small messages that get no answer.
             is_http = state.speaks_http or flow.dst_port in _WEB_PORTS
-            seen.shut, seen.dripping = is_shut, is_http and not state.served
+            seen.dripping = is_http and not state.served and packet.content != p.CHUNK
+            seen.shut = is_shut and flow.reply_bytes < _SMALLEST_BUFFER
             state.dripping = True
     if packet.payload:
         state.asking, state.asked_at = True, now
         state.sent += packet.payload
         state.speaks_http |= packet.starts_http
+        if packet.starts_http:
+            state.attempt = packet.digest
+        elif not state.speaks_http:
+            state.attempt = (state.attempt & 0xFFFF) << 16 | packet.digest
         _count_request(seen, packet, flow, state, now)
     elif packet.flags & (p.FIN | p.RST) and state.is_requesting and _is_web(flow, state):
         _count_wait(seen, state, now)
@@ -374,7 +394,12 @@ def _count_response(seen: Record, packet: Record, flow: Record, state: Record, n
     elif state.asking and _SHORTEST_PAUSE <= now - state.asked_at < _LONGEST_PAUSE:
         is_brief = packet.payload < _REFUSAL_BYTES and state.sent < _REQUEST_BYTES
         seen.delayed = seen.events = is_brief and _IS_LOGIN_PORT[flow.dst_port]
-    state.asking = False
+        # A slow command or query is answered in the same way. But a shell refuses every attempt
+        # in the same words, and SSH's clients begin with one that has no password.
+        is_again = packet.payload in (state.last_answer, state.last_delayed)
+        seen.new_attempts = is_brief and is_again and flow.dst_port in _SHELL_PORTS
+        state.last_delayed = packet.payload
+    state.asking, state.last_answer = False, packet.payload
     if state.waiting_from and not (state.speaks_tls and packet.payload <= _TLS_ALERT_BYTES):
         state.first_answers += state.first_answers <= _TICKETS and state.is_past_handshake
         _count_wait(seen, state, now)

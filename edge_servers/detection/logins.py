@@ -1,11 +1,17 @@
-"""Refused logins at a web form, which answers a wrong password with an ordinary page.
+"""Which refused logins are guesses.
 
+A program with an old password is refused too, but it tries nothing new.
+
+A web form answers a wrong password with an ordinary page.
 A client that has logged in goes on to other pages. One that guesses stays at the form, changes
 what it sends, and gets the same page back each time. So does a script that logs in to many
 accounts, but its page is the one that the form's other clients got before they went on.
 """
 
+import numpy as np
+
 from edge_servers.capture import packet as p
+from edge_servers.detection.index import mix, spot
 from edge_servers.kernels import Record, inlined
 
 _DOUBTED, _REFUSED, _MOST = 2, 12, 24
@@ -15,6 +21,22 @@ _FULL_SEGMENT, _NO_PAGE = 1400, 0xFFFF
 _SAME_PAGE_BYTES = 64
 """One page may differ by this much from one user to the next."""
 _LARGEST_LEAD = 32
+_FILTER_BITS, _MOST_KEPT = 32, 12
+
+
+@inlined
+def is_new_attempt(client: Record, state: Record, salt: np.uint64) -> bool:
+    """One whose password the capture hides is taken for new."""
+    if not state.attempt & 0xFFFF:
+        return True
+    known, bit = client.refused_logins, 1 << spot(mix(salt, state.attempt), _FILTER_BITS)
+    if known & bit:
+        return False
+    kept = 0
+    for position in range(_FILTER_BITS):
+        kept += known >> position & 1
+    client.refused_logins = known | bit if kept < _MOST_KEPT else bit
+    return True
 
 
 @inlined

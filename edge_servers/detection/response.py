@@ -19,9 +19,11 @@ _MOST = 0.8
 _HONEST_CROWD = 3
 _FEWEST_DRIPPING, _FEWEST_IDLE = 40, 300
 _FEWEST_PORTS, _FEWEST_PACKETS = 50, 200
+_MOST_CHECKED_PORTS, _FASTEST_CHECKS = 200, 100
+"""A load balancer whose backends are down tries them all with real SYNs, in a few seconds."""
 _FEWEST_SILENT_HOSTS, _SLOWEST_ARP_SWEEP = 100, 20
 _SHORTEST_HANDSHAKE, _LONGEST_HANDSHAKE = 0.1, 1.0
-_QUERY_BYTES, _BRIEF_BYTES = 200, 256
+_QUERY_BYTES = 200
 # A second's worth of new flows, and of packets in one flow, that no retrying client keeps up.
 _FLOOD_FLOWS, _FLOOD_PACKETS = 500, 2000
 _MOST_RETRIES = 5000
@@ -29,9 +31,7 @@ _LASTING_SECONDS = 2.0
 _HARMFUL_SECONDS, _UNRELENTING_SECONDS = 0.75, 1.5
 # A browser has six connections to a server, asks for each thing once, and then its user reads.
 _BROWSER_CONNECTIONS, _FEWEST_REPEATS, _LARGEST_PAGE, _ALWAYS_WAITING = 8, 15, 300, 0.7
-_FASTEST_RECONNECTION = 5
-_LOGIN_EXCHANGES = 2.5
-"""A name and a password. A client that was let in goes on to ask for something, or to log out."""
+_FASTEST_RECONNECTION, _NEW_SHARE = 5, 0.6
 
 
 @dataclass(frozen=True)
@@ -144,8 +144,14 @@ def _abandons_handshakes(episode: Episode) -> bool:
 
 def _is_scan(episode: Episode) -> bool:
     """More ports than a client or a monitor has a use for, and not those of a traceroute."""
-    is_new = episode["novel"] >= _FEWEST_PORTS and episode.share("served") < 0.5
-    return tries_many_ports(episode.latest) and is_new and not episode["expired"]
+    seen = episode.latest
+    is_hasty = episode["novel"] >= _FASTEST_CHECKS * episode["seconds"]
+    may_check = seen.proto == p.TCP and not (
+        is_hasty or seen.share("crafted", "stateless") >= _MOST
+    )
+    fewest = _MOST_CHECKED_PORTS if may_check else _FEWEST_PORTS
+    is_new = episode["novel"] >= fewest and episode.share("answered") < 0.5
+    return tries_many_ports(seen) and is_new and not episode["expired"]
 
 
 def _is_sweep(episode: Episode) -> bool:
@@ -207,7 +213,7 @@ def _holds_connections(episode: Episode) -> bool:
 
 
 def _guesses_passwords(episode: Episode) -> bool:
-    """Its logins are refused in words, or after a pause, or by hanging up at once."""
+    """Its logins are refused in words, or by a shell after a pause, and it tries others."""
     seen = episode.latest
     if seen.kind.name != AttackKind.PASSWORD_GUESSING or episode.is_usual:
         return False  # Everyone is refused while a directory is down.
@@ -219,13 +225,13 @@ def _guesses_passwords(episode: Episode) -> bool:
     is_stuck = seen.share("denied", "exchanges") >= _MOST and episode.keeps_to_one_page
     if seen["requests"] and seen["denied"] and not (is_at_form or is_stuck):
         return False
+    if episode["new_attempts"] < _NEW_SHARE * (episode["denied"] + episode["delayed"]):
+        return False
     if seen.share("denied", "exchanges") >= 0.2:
-        # A device with an old password tries that one, at the pace of its reconnections.
+        # A hidden password that is old comes at one length, and at the pace of reconnections.
         is_same = episode["same_request"] >= episode["exchanges"] - 1
         return not is_same or episode["denied"] > _FASTEST_RECONNECTION * episode["seconds"]
-    is_brief = seen.share("reply_bytes") < _BRIEF_BYTES and seen.share("closed") >= 0.5
-    is_delayed = seen["delayed"] >= seen["events"] / 5 and not seen.level("usual_packets")
-    return is_delayed or (is_brief and 0 < seen.share("exchanges") <= _LOGIN_EXCHANGES)
+    return seen["delayed"] >= seen["events"] / 5 and not seen.level("usual_packets")
 
 
 _PROOFS: tuple[Callable[[Episode], bool], ...] = (

@@ -379,7 +379,7 @@ def _credit(
             talker.station, talker.is_routed = state.station, packet.is_routed
         if seen.stateless:
             seen.same_size, talker.last_length = packet.length == talker.last_length, packet.length
-            is_copy = packet.digest != 0 and packet.digest == talker.last_digest
+            is_copy = packet.proto != p.TCP and 0 < packet.digest == talker.last_digest
             if flow_state.is_later_fragment(packet):  # It has its own datagram's digest.
                 is_copy &= talker.was_copy
             talker.was_copy = is_copy

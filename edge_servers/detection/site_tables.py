@@ -113,6 +113,10 @@ def learn(
             logins.on_request(client, service, packet, state, seen)
     elif seen.exchanges and state.logs_in:
         logins.on_answer(client, packet, seen)
+    if seen.denied:
+        seen.new_attempts = seen.guessed or logins.is_new_attempt(
+            client, state, site.header[0].salt
+        )
     if packet.proto == p.TCP and state.is_past_handshake:
         _compare_pages(client, packet, state, seen)
     is_success = _is_success(packet, flow, state, seen) and not logins.is_doubted(client)

@@ -29,6 +29,7 @@ USAGE = np.dtype(
         # In a second of activity.
         *((name, "f4") for name in ("usual_flows", "usual_packets", "usual_requests")),
         *((name, "f4") for name in ("usual_wait", "wait_deviation", "lateness")),  # see harm.py
+        ("refused_logins", "u4"),  # a Bloom filter of the latest
         ("last_request", "u2"),  # a digest of its size and page
         ("last_page", "u2"),  # a digest of its page, or of its answer's size where that is hidden
         ("login_answer", "u2"),  # its size
