@@ -72,6 +72,7 @@ COUNTED = {
     "new_attempts": "refused logins, unless they are known to repeat an earlier one",
     "novel": "flows to a service that their client has not asked before",
     "other_page": "web requests for another page than the last, or in TLS for one of another size",
+    "silence": "datagrams of zeros, after the first of their flow",
     "idle": "connections left waiting in which the client has said nothing",
     "dripping": "connections whose first HTTP request comes in parts that are no chunks of a body",
     "shut": "connections whose client shuts its window before it has received much",

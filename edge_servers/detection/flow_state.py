@@ -81,7 +81,6 @@ _TLS_ALERT_BYTES, _TICKETS, _TICKET_BYTES, _INSTANT = 31, 2, 700, 1e-6
 _WEB_PORTS = (80, 443, 8000, 8080, 8443)
 _SHELL_PORTS = (22, 23, 2222, 2323)
 _SMALLEST_BUFFER = 1 << 15
-_FASTEST_SOUND, _SOUND_BURST = 2000, 64
 _MPEG_SYNC, _MPEG_PACKET_BYTES = 0x47, 188
 
 _LOGIN_PORTS = (
@@ -136,7 +135,7 @@ def on_client_packet(seen: Record, packet: Record, flow: Record, state: Record, 
         seen.established, seen.established_bytes = 1, packet.payload  # a tunnel that works
     else:
         _count_stateless(seen, packet)
-        seen.crafted *= not _is_muted_sound(packet, flow)
+        seen.silence = packet.content == p.SILENCE
         seen.events = _STATELESS_PACKET
         seen.unanswered, seen.rejected = not state.answered, state.refused
         is_same_datagram = is_later_fragment(packet)
@@ -212,12 +211,6 @@ def _counts_up(first: int, third: int) -> bool:
     """RTP and ping count in the first word, iperf3 in the third, and WireGuard there backwards."""
     backwards = third >> 24 if third & 0xFFFFFF == 0 else 0
     return 0 < first & 0xFFFF < _LARGEST_SKIP or 0 < (backwards or third) < _LARGEST_SKIP
-
-
-@inlined
-def _is_muted_sound(packet: Record, flow: Record) -> bool:
-    most = _FASTEST_SOUND * (flow.end - flow.start) + _SOUND_BURST
-    return bool(packet.content == p.SILENCE and flow.packets <= most)
 
 
 @inlined

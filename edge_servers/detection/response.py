@@ -119,6 +119,9 @@ def _is_crafted(episode: Episode) -> bool:
     seen = episode.latest
     if seen.share("crafted", "stateless") < _MOST or episode.is_retrying:
         return False
+    is_slow = seen["stateless"] < _FLOOD_PACKETS * seen["seconds"] + _FEWEST_PACKETS
+    if is_slow and seen.share("silence", "stateless") >= _MOST:
+        return False  # Muted sound.
     if seen.level("usually_crafted") and seen.level("usual_packets"):
         most = most_packets(seen.level("usual_packets"))
         return episode.is_failing and episode.load("stateless") >= most

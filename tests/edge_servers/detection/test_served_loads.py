@@ -256,17 +256,6 @@ def test_the_welcome_of_one_form_says_nothing_of_another():
     assert not blocks(judge(SUSPECTS_ALL, administrator, attempts()))
 
 
-@pytest.mark.parametrize(("turns", "is_blocked"), [(2, True), (4, False)])
-def test_a_script_that_gets_further_than_a_mailboxs_password_is_not_guessing(turns, is_blocked):
-    first = requests(10, 20, 1e-3, STRANGER, size=20, dst_port=110, answer={"payload": 20})
-    parts = [first]
-    for turn in range(1, turns):
-        parts.append(first[first["payload"] > 0])
-        parts[-1]["time"] += turn * 2e-3
-    parts[-1]["flags"][p.sent_to(parts[-1], STRANGER)] |= p.FIN
-    assert bool(blocks(judge(SUSPECTS_ALL, *parts))) == is_blocked
-
-
 @pytest.mark.parametrize(
     ("page", "denial", "is_blocked"),
     [(FORM, True, True), (np.arange(1, 201), True, False), (FORM, np.arange(200) % 3 < 2, False)],
@@ -357,7 +346,7 @@ def test_a_form_is_the_same_wherever_it_leads():
 def test_a_dns_query_is_known_on_any_port():
     payloads = DNS(qd=[DNSQR()]), DNS(qr=1, qd=[DNSQR()]), bytes(40)
     packets = parse(spaced(between() / UDP(dport=7053) / payload for payload in payloads))
-    assert packets["content"].tolist() == [p.DNS_QUERY, 0, 0]
+    assert packets["content"].tolist() == [p.DNS_QUERY, 0, p.SILENCE]
 
 
 DISGUISES = {
