@@ -68,7 +68,7 @@ COUNTED = {
     "arranged": "datagrams in a flow that a connection just arranged, and nothing has refused",
     "crafted": "stateless packets that no system's stack writes, or that hold only filling",
     # Never features.
-    "offered": "SYNs answered so soon that their client cannot have given up, less health checks",
+    "offered": "SYNs answered so soon that their client cannot have given up",
     "new_attempts": "refused logins, unless they are known to repeat an earlier one",
     "novel": "flows to a service that their client has not asked before",
     "other_page": "web requests for another page than the last, or in TLS for one of another size",

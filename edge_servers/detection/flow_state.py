@@ -301,9 +301,6 @@ def _count_established(
     if flow.flags & p.SYN and not state.completed:
         if packet.flags & p.RST:
             seen.aborted, state.aborted = not state.aborted, True
-            # HAProxy's check. A forger's system, or a scanner's, resets without acknowledging.
-            is_check = state.answered and _step(packet.ack, state.server_seq) == 1
-            seen.offered = -seen.aborted * (is_check and not state.crafted)
             return
         seen.completed = state.completed = True
         seen.failed, state.asked_at = -1, now

@@ -16,7 +16,7 @@ from flids_core.messages.alerts import Response
 from flids_core.messages.attack_kinds import AttackKind
 
 _MOST = 0.8
-_HONEST_CROWD = 3
+_HONEST_CROWD, _SHORTEST_RUN, _DNS_PORT = 3, 4, 53
 _FEWEST_DRIPPING, _FEWEST_IDLE = 40, 300
 _FEWEST_PORTS, _FEWEST_PACKETS = 50, 200
 _MOST_CHECKED_PORTS, _FASTEST_CHECKS = 200, 100
@@ -81,6 +81,13 @@ class Episode:
         return self.share("other_page", "requests") <= 1 - _MOST
 
     @property
+    def is_fan_out(self) -> bool:
+        """It sends each of many hosts a run of datagrams, as a pager or a poller does."""
+        seen = self.latest
+        is_run = seen.share("stateless") >= _SHORTEST_RUN
+        return seen.view == SOURCE and seen.proto == p.UDP and is_run
+
+    @property
     def is_failing(self) -> bool:
         seen = self.latest
         return seen.share("failed") >= 0.5 or seen.share("unanswered", "stateless") >= 0.5
@@ -117,7 +124,7 @@ def is_forgery(episode: Episode) -> bool:
 def _is_crafted(episode: Episode) -> bool:
     """Packets that no system's stack writes, or datagrams that hold only filling."""
     seen = episode.latest
-    if seen.share("crafted", "stateless") < _MOST or episode.is_retrying:
+    if seen.share("crafted", "stateless") < _MOST or episode.is_retrying or episode.is_fan_out:
         return False
     is_slow = seen["stateless"] < _FLOOD_PACKETS * seen["seconds"] + _FEWEST_PACKETS
     if is_slow and seen.share("silence", "stateless") >= _MOST:
@@ -137,6 +144,10 @@ def _is_steady_feed(episode: Episode) -> bool:
 def _abandons_handshakes(episode: Episode) -> bool:
     """It is offered handshakes, and has had the time to complete them."""
     seen = episode.latest
+    # A health check, or a client that has found a quicker path, resets what it does not want.
+    is_tidy = seen.share("aborted", "offered") >= 0.5 > seen.share("crafted", "stateless")
+    if is_tidy and episode["opened"] < _FLOOD_FLOWS * episode["seconds"]:
+        return False
     is_offered = min(seen.share("offered"), episode.share("offered")) >= 0.3
     wait = _LONGEST_HANDSHAKE
     if seen.view == PAIR and seen.level("was_served"):
@@ -160,7 +171,7 @@ def _is_scan(episode: Episode) -> bool:
 def _is_sweep(episode: Episode) -> bool:
     """Very many neighbours that it never asked before, of which few answer and none serves it."""
     seen = episode.latest
-    if seen.view != SOURCE or episode["novel"] < _FEWEST_SILENT_HOSTS:
+    if seen.view != SOURCE or episode["novel"] < _FEWEST_SILENT_HOSTS or episode.is_fan_out:
         return False
     if seen.proto == p.ARP:
         is_hasty = episode["novel"] >= _SLOWEST_ARP_SWEEP * episode["seconds"]
@@ -172,6 +183,8 @@ def _is_sweep(episode: Episode) -> bool:
 def _is_refused_flood(episode: Episode) -> bool:
     """Datagrams that the receiver refuses, from a sender that it never served."""
     seen = episode.latest
+    if seen.kind.name == AttackKind.DNS_FLOOD and seen.usual("dst_port") == _DNS_PORT:
+        return False  # A resolver passes on every query, however often its upstream refuses.
     is_refused = seen.level("was_refused") or episode["refused"]
     if seen.proto == p.TCP:
         # A client may try a closed port as fast as it is refused, and a host that has restarted
@@ -190,8 +203,9 @@ def _is_senseless(episode: Episode) -> bool:
     if seen.kind.name == AttackKind.ICMP_FLOOD:
         is_ping = seen.share("numbered", "stateless") >= 0.5
         is_fast = seen["stateless"] >= _FLOOD_FLOWS * seen["seconds"]
-        if is_ping:
-            return episode.load("stateless") >= _FLOOD_PACKETS
+        if is_ping:  # `ping -f` waits for each answer.
+            is_impatient = seen.share("out_of_turn", "stateless") >= 0.5
+            return is_impatient and episode.load("stateless") >= _FLOOD_PACKETS
         return is_fast or (episode.is_failing and seen["stateless"] >= 50 * seen["seconds"])
     if seen.kind.name == AttackKind.REFLECTION:
         # Clients of NTP or IKE send from the port that they send to.
@@ -299,5 +313,7 @@ def _overwhelms(episode: Episode) -> bool:
     if episode.load("opened") >= max(2 * _FLOOD_FLOWS, SURGE * usual):
         return is_lasting
     is_new = not seen.level("usual_packets")
-    is_overload = usual > 0 and episode.load("stateless") >= OVERLOAD * max(usual, SLACK)
+    # The usual load is one service's, and says nothing of traffic to many ports.
+    is_known = usual > 0 and (seen.proto != p.UDP or seen.usual("dst_port") is not None)
+    is_overload = is_known and episode.load("stateless") >= OVERLOAD * max(usual, SLACK)
     return is_overload and (is_new or is_lasting)

@@ -1,16 +1,36 @@
 """Each proof of an attack beside the honest program that comes closest to it.
 
-The frames go through the parser, and the net suspects everything.
+The net suspects everything.
 """
 
 from base64 import b64encode
 
+import numpy as np
 import pytest
 from scapy.layers.inet import IP, TCP, UDP
 from scapy.layers.l2 import Ether
 
-from tests.edge_servers.detection.test_response import HOST_PORT, SUSPECTS_ALL, blocks, judge
-from tests.edge_servers.handmade import CLIENT, SERVER, START, mixed, parse
+from edge_servers.capture import packet as p
+from tests.edge_servers.detection.test_response import (
+    FEED,
+    HOST_PORT,
+    STRANGER,
+    SUSPECTS_ALL,
+    after,
+    blocks,
+    judge,
+    refusal,
+)
+from tests.edge_servers.handmade import (
+    CLIENT,
+    SERVER,
+    START,
+    answers,
+    mixed,
+    parse,
+    scoring,
+    stream,
+)
 
 OPTIONS = [("MSS", 1460), ("SAckOK", b""), ("Timestamp", (1, 0)), ("WScale", 7)]
 LINK = Ether(src="02:00:00:00:00:01", dst="02:00:00:00:00:02")
@@ -62,12 +82,22 @@ def is_blocked(connections):
     return bool(blocks(alerts))
 
 
-@pytest.mark.parametrize(("reset", "is_attack"), [("R", True), ("RA", False)])
+@pytest.mark.parametrize(
+    ("reset", "options", "gap", "is_attack"),
+    [
+        ("RA", OPTIONS, 0.03, False),
+        ("R", OPTIONS, 0.03, False),
+        (None, OPTIONS, 0.03, True),
+        ("R", [], 0.03, True),
+        ("R", OPTIONS, 0.0015, True),
+    ],
+    ids=["HAProxy's checks", "Happy Eyeballs", "left half open", "crafted", "a flood"],
+)
 @pytest.mark.parametrize("ports", [1, 60])
-def test_haproxy_acknowledges_the_handshakes_that_it_resets(reset, is_attack, ports):
-    syns = (Connection(n, 0.03, 8000 + n % ports) for n in range(120))
-    checks = (one.server(flags="SA", options=OPTIONS).client(flags=reset) for one in syns)
-    assert is_blocked(checks) == is_attack
+def test_a_real_system_may_reset_its_handshakes(reset, options, gap, is_attack, ports):
+    syns = (Connection(n, gap, 8000 + n % ports, options) for n in range(max(120, int(1.3 / gap))))
+    offered = (one.server(flags="SA", options=OPTIONS) for one in syns)
+    assert is_blocked(one.client(flags=reset) if reset else one for one in offered) == is_attack
 
 
 @pytest.mark.parametrize(
@@ -183,3 +213,37 @@ def test_a_stream_of_zeros_may_be_muted_sound(filling, rate, is_attack):
     packets = at_a_host_port([bytes(frame)], [0]).repeat(3000)
     packets["time"] += [number / rate for number in range(3000)]
     assert bool(blocks(judge(SUSPECTS_ALL, packets))) == is_attack
+
+
+@pytest.mark.parametrize(("each", "is_attack"), [(1, True), (50, False)])
+def test_one_stream_for_many_hosts_is_no_sweep(each, is_attack):
+    digests = 1 + np.arange(120 * each) // 120
+    packets = stream(120 * each, 20_000, dst="192.0.2.10", victims=120, digest=digests, **FEED)
+    sweeps = [one for one in judge(SUSPECTS_ALL, packets) if not one.match.dest_ip]
+    assert sweeps
+    assert bool(blocks(sweeps)) == is_attack
+
+
+@pytest.mark.parametrize(("port", "is_attack"), [(53, False), (9, True)])
+def test_a_resolver_may_ask_an_upstream_that_has_stopped(port, is_attack):
+    fields = {"proto": p.UDP, "dst_port": port, "payload": 40, "content": p.DNS_QUERY}
+    queries = stream(2400, 600, in_port=HOST_PORT, **fields)
+    assert bool(blocks(judge(SUSPECTS_ALL, queries, refusal(queries[::300])))) == is_attack
+
+
+@pytest.mark.parametrize(("answered", "is_attack"), [(1, False), (10, True)])
+def test_ping_may_flood_as_fast_as_it_is_answered(answered, is_attack):
+    fields = {"proto": p.ICMP, "message_type": p.ECHO, "src_port": 7, "dst_port": 7}
+    pings = stream(5000, 5000, payload=1400, echo_seq=np.arange(5000), in_port=HOST_PORT, **fields)
+    replies = answers(pings[::answered], 1e-5, message_type=p.ECHO_REPLY)
+    assert bool(blocks(judge(SUSPECTS_ALL, pings, replies))) == is_attack
+
+
+@pytest.mark.parametrize(("ports", "is_attack"), [(1, True), (60, False)])
+def test_many_calls_are_not_fifty_times_the_load_of_one(ports, is_attack):
+    calls = FEED | {"dst_port": 5000 + np.arange(12_000) % ports}
+    first = stream(
+        400 * ports, 50 * ports, **calls | {"dst_port": 5000 + np.arange(400 * ports) % ports}
+    )
+    later = stream(12_000, 3000, STRANGER, at=8, **calls)
+    assert bool(blocks(after(scoring(0), first, later))) == is_attack
