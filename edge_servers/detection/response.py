@@ -88,6 +88,13 @@ class Episode:
         return seen.view == SOURCE and seen.proto == p.UDP and is_run
 
     @property
+    def may_be_resolver(self) -> bool:
+        """A resolver passes on every query, and asks all the more when its upstream is down."""
+        seen = self.latest
+        is_to_name_server = seen.view == PAIR and seen.usual("dst_port") == _DNS_PORT
+        return is_to_name_server and seen.kind.name == AttackKind.DNS_FLOOD
+
+    @property
     def is_failing(self) -> bool:
         seen = self.latest
         return seen.share("failed") >= 0.5 or seen.share("unanswered", "stateless") >= 0.5
@@ -183,8 +190,8 @@ def _is_sweep(episode: Episode) -> bool:
 def _is_refused_flood(episode: Episode) -> bool:
     """Datagrams that the receiver refuses, from a sender that it never served."""
     seen = episode.latest
-    if seen.kind.name == AttackKind.DNS_FLOOD and seen.usual("dst_port") == _DNS_PORT:
-        return False  # A resolver passes on every query, however often its upstream refuses.
+    if episode.may_be_resolver:
+        return False
     is_refused = seen.level("was_refused") or episode["refused"]
     if seen.proto == p.TCP:
         # A client may try a closed port as fast as it is refused, and a host that has restarted
@@ -306,7 +313,7 @@ def _overwhelms(episode: Episode) -> bool:
     """Unanswered traffic at many times the usual load: the one case in which rate is enough."""
     seen = episode.latest
     is_refused = seen.proto == p.TCP and seen.share("refused") >= 0.5
-    if not episode.is_failing or episode.is_retrying or is_refused:
+    if not episode.is_failing or episode.is_retrying or is_refused or episode.may_be_resolver:
         return False
     usual = seen.level("service_packets") or seen.level("usual_packets")
     is_lasting = episode["seconds"] >= _LASTING_SECONDS

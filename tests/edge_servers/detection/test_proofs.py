@@ -227,7 +227,7 @@ def test_one_stream_for_many_hosts_is_no_sweep(each, is_attack):
 @pytest.mark.parametrize(("port", "is_attack"), [(53, False), (9, True)])
 def test_a_resolver_may_ask_an_upstream_that_has_stopped(port, is_attack):
     fields = {"proto": p.UDP, "dst_port": port, "payload": 40, "content": p.DNS_QUERY}
-    queries = stream(2400, 600, in_port=HOST_PORT, **fields)
+    queries = stream(6000, 1500, in_port=HOST_PORT, **fields)
     assert bool(blocks(judge(SUSPECTS_ALL, queries, refusal(queries[::300])))) == is_attack
 
 
