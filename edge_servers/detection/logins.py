@@ -2,10 +2,10 @@
 
 A program with an old password is refused too, but it tries nothing new.
 
-A web form answers a wrong password with an ordinary page.
-A client that has logged in goes on to other pages. One that guesses stays at the form, changes
-what it sends, and gets the same page back each time. So does a script that logs in to many
-accounts, but its page is the one that the form's other clients got before they went on.
+A web form answers a wrong password with an ordinary page. A client that has logged in goes on to
+other pages. One that guesses stays at the form, changes what it sends, and gets the same page back
+each time. So does a script that logs in to many accounts, but its page is the one that the form's
+other clients got before they went on.
 """
 
 import numpy as np
